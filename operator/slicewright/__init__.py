@@ -1,0 +1,1 @@
+"""Run TPU and GPU jobs on Kubernetes through Kueue and JobSet."""
