@@ -1,0 +1,1 @@
+"""Pure decisions: values in, values out, with no client, clock or logger."""

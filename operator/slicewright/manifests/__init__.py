@@ -1,0 +1,1 @@
+"""Resolved plans in, Kubernetes objects out."""
