@@ -1,0 +1,7 @@
+"""The fields of a job that make its pods ready to train."""
+
+from slicewright.model.schema import Model
+
+
+class Training(Model):
+    pass
