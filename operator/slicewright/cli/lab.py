@@ -1,0 +1,197 @@
+"""`slicewright lab`: a local cluster to try things on, and faults to try on it."""
+
+from __future__ import annotations
+
+import importlib.util
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from slicewright.lab.errors import LabError
+
+if TYPE_CHECKING:
+    from slicewright.lab.faults import Faults
+    from slicewright.lab.layout import LabDir
+
+_EXTRA = ("cryptography", "filelock", "platformdirs", "psutil", "rattler")
+
+
+class _LabGroup(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LabError as error:
+            raise click.ClickException(str(error)) from None
+
+
+_dir_option = click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The lab's folder. Default: slicewright/lab in your state folder.",
+)
+
+
+def _lab_dir(folder: Path | None) -> LabDir:
+    if not all(map(importlib.util.find_spec, _EXTRA)):
+        raise LabError("The lab needs more packages: pip install 'slicewright[lab]'")
+    from slicewright.lab.layout import LabDir, default_dir
+
+    return LabDir((folder or default_dir()).expanduser().resolve())
+
+
+def _faults(folder: Path | None) -> Faults:
+    where = _lab_dir(folder)
+    from slicewright.lab.api import Api, Connection
+    from slicewright.lab.faults import Faults
+
+    return Faults(Api(Connection.load(where.kubeconfig)), where)
+
+
+@click.group(cls=_LabGroup)
+def lab() -> None:
+    """Run a local cluster with simulated TPUs and GPUs."""
+
+
+@lab.command()
+@_dir_option
+@click.option("--fleet", metavar="FILE|none", help="The node pools. Default: v6e, tpu7x, A3 High and A3 Mega.")
+@click.option("--no-operator", is_flag=True, help="Leave out the operator's process.")
+@click.option("--gke", is_flag=True, help="Let the operator read the stand-in for Google's APIs.")
+@click.option(
+    "--pod-seconds",
+    type=click.FloatRange(min=0),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Pods succeed after this long; with 0, never.",
+)
+def up(folder: Path | None, fleet: str | None, no_operator: bool, gke: bool, pod_seconds: float) -> None:
+    """Start the lab, and return when it is ready."""
+    where = _lab_dir(folder)
+    from slicewright.lab import supervisor
+    from slicewright.lab.fleet import DEFAULT_FLEET, Fleet, load_fleet
+
+    chosen = Fleet() if fleet == "none" else load_fleet(DEFAULT_FLEET if fleet is None else Path(fleet))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.echo(f"Starting a lab in {where.root}.", err=True)
+    started = time.monotonic()
+    supervisor.up(where, chosen, pod_seconds=pod_seconds, operator=not no_operator, gke=gke)
+    nodes = sum(pool.initial_nodes for pool in chosen.node_pools())
+    click.echo(f"The lab is ready, with {nodes} nodes, after {time.monotonic() - started:.0f} s. To use it:")
+    click.echo(f"  export KUBECONFIG={shlex.quote(str(where.kubeconfig))}")
+    click.echo(f'  export PATH={shlex.quote(str(where.kubectl.parent))}:"$PATH"')
+    click.echo(f"To stop it: slicewright lab down{f' --dir {shlex.quote(str(where.root))}' if folder else ''}")
+
+
+@lab.command()
+@_dir_option
+def down(folder: Path | None) -> None:
+    """Stop the lab and discard its cluster. The logs stay."""
+    where = _lab_dir(folder)
+    from slicewright.lab import supervisor
+
+    click.echo("The lab is down." if supervisor.down(where) else f"No lab is up in {where.root}.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("pool")
+def reclaim_pool(folder: Path | None, pool: str) -> None:
+    """Take a pool's nodes away, as when spot capacity is reclaimed."""
+    _faults(folder).reclaim_pool(pool)
+    click.echo(f"Reclaimed {pool}. Undo with restore-pool.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("pool")
+def restore_pool(folder: Path | None, pool: str) -> None:
+    """Bring back the nodes that a pool started with."""
+    _faults(folder).restore_pool(pool)
+    click.echo(f"Restored {pool}.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("node")
+@click.option("--unreachable", is_flag=True, help="The kubelet is gone too, so the node's pods never finish.")
+@click.option("--evict/--no-evict", default=True, help="Evict its pods now (the default), or after five minutes.")
+def break_node(folder: Path | None, node: str, unreachable: bool, evict: bool) -> None:
+    """Make a node NotReady, taint it and evict its pods."""
+    _faults(folder).break_node(node, unreachable=unreachable, evict=evict)
+    click.echo(f"Broke {node}. Undo with repair-node.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("node")
+def reject_pods(folder: Path | None, node: str) -> None:
+    """Make a node that looks healthy fail every new pod."""
+    _faults(folder).reject_pods(node)
+    click.echo(f"{node} now rejects pods. Undo with repair-node.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("node")
+def repair_node(folder: Path | None, node: str) -> None:
+    """Undo break-node and reject-pods."""
+    _faults(folder).repair_node(node)
+    click.echo(f"Repaired {node}.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("pod")
+@click.option("-n", "--namespace", default="default", show_default=True)
+@click.option("--exit-code", type=click.IntRange(1, 255), default=1, show_default=True)
+@click.option("--oom", is_flag=True, help="Killed for lack of memory, with exit code 137.")
+@click.option("--message", default="", help="The termination message, which also ends the pod's log.")
+def fail_pod(folder: Path | None, pod: str, namespace: str, exit_code: int, oom: bool, message: str) -> None:
+    """Make a pod's first container fail."""
+    if not _faults(folder).end_pod(pod, exit_code, oom=oom, message=message, namespace=namespace):
+        raise LabError(f"{pod} has already ended.")
+    click.echo(f"Failed {pod}.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("image")
+@click.option("--message", default="not found", show_default=True, help="What the registry says.")
+def refuse_image(folder: Path | None, image: str, message: str) -> None:
+    """Make every pull of an image fail."""
+    _faults(folder).refuse_image(image, message)
+    click.echo(f"Pulls of {image} now fail. Undo with allow-image.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("image")
+def allow_image(folder: Path | None, image: str) -> None:
+    """Undo refuse-image."""
+    _faults(folder).allow_image(image)
+    click.echo(f"Pulls of {image} now work.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("pool")
+@click.option("--nodes", type=click.IntRange(min=0), default=0, help="This many nodes can still be had.")
+def stock_out(folder: Path | None, pool: str, nodes: int) -> None:
+    """Leave the autoscaler without machines for a pool."""
+    _faults(folder).stock_out(pool, nodes)
+    click.echo(f"{pool} can get {nodes} nodes. Undo with restock.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("pool")
+def restock(folder: Path | None, pool: str) -> None:
+    """Undo stock-out."""
+    _faults(folder).restock(pool)
+    click.echo(f"{pool} is in stock.")

@@ -1,0 +1,1 @@
+"""The lab: a real control plane on loopback, with simulated nodes and a simulated GKE."""

@@ -1,0 +1,141 @@
+"""Turns a pool of the fleet file into Node objects, labelled and tainted as GKE would."""
+
+from __future__ import annotations
+
+import math
+import re
+from datetime import UTC, datetime
+
+from slicewright.lab.api import Object
+from slicewright.lab.fleet import CUBE, Pool, sides
+from slicewright.model.hardware import Kind
+
+GKE = "cloud.google.com/"
+POOL_LABEL = f"{GKE}gke-nodepool"
+RESOURCES = {Kind.TPU: "google.com/tpu", Kind.GPU: "nvidia.com/gpu"}
+LOOPBACK = [{"type": "InternalIP", "address": "127.0.0.1"}]
+_RESERVATION = re.compile(
+    r"(?:projects/(?P<project>[^/]+)/reservations/)?(?P<name>[^/]+)"
+    r"(?:/reservationBlocks/(?P<blocks>[^/]+)(?:/reservationSubBlocks/(?P<subblocks>[^/]+))?)?"
+)
+_MIG_PARTITIONS = {"1": 7, "2": 3, "3": 2}
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def node_name(pool: Pool, index: int) -> str:
+    return f"{pool.name}-n{index}"
+
+
+def ready_condition(status: str = "True", reason: str = "KubeletReady", message: str = "kubelet is ready") -> Object:
+    times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
+    return {"type": "Ready", "status": status, "reason": reason, "message": message} | times
+
+
+def build_node(pool: Pool, index: int) -> Object:
+    """`pool` is one of `Fleet.node_pools()`."""
+    hardware = pool.hardware
+    capacity = {
+        "cpu": str(hardware.cpus),
+        "memory": f"{hardware.memory_gib}Gi",
+        "ephemeral-storage": "100Gi",
+        "pods": "110",
+    }
+    if hardware.kind in RESOURCES:
+        shares = (_MIG_PARTITIONS.get(pool.mig[0], 1) if pool.mig else 1) * (pool.time_sharing or 1)
+        capacity[RESOURCES[hardware.kind]] = str(hardware.chips * shares)
+    # As on GKE, the system keeps a little for itself.
+    allocatable = capacity | {
+        "cpu": f"{hardware.cpus * 990 - 60}m",
+        "memory": f"{int(hardware.memory_gib * 1024 * 0.95)}Mi",
+    }
+    labels = _identity(pool, index) | _accelerator(pool) | _capacity(pool) | _place(pool, index) | pool.labels
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": node_name(pool, index),
+            "labels": {key: value for key, value in labels.items() if value is not None},
+        },
+        "spec": {"taints": _taints(pool)},
+        "status": {
+            "capacity": capacity,
+            "allocatable": allocatable,
+            "conditions": [ready_condition()],
+            "addresses": LOOPBACK,
+        },
+    }
+
+
+def _identity(pool: Pool, index: int) -> dict[str, str]:
+    # One slice is in one zone.
+    zone = pool.zones[0 if pool.multi_host else index % len(pool.zones)]
+    return {
+        "kubernetes.io/hostname": node_name(pool, index),
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "arm64" if pool.hardware.arm else "amd64",
+        "node.kubernetes.io/instance-type": pool.machine_type,
+        "topology.kubernetes.io/region": zone.rpartition("-")[0],
+        "topology.kubernetes.io/zone": zone,
+        "topology.gke.io/zone": zone,
+        f"{GKE}machine-family": pool.machine_type.partition("-")[0],
+        POOL_LABEL: pool.name,
+    }
+
+
+def _accelerator(pool: Pool) -> dict[str, str | None]:
+    hardware = pool.hardware
+    if hardware.kind is Kind.TPU:
+        return {f"{GKE}gke-tpu-accelerator": hardware.accelerator, f"{GKE}gke-tpu-topology": pool.topology}
+    return {
+        f"{GKE}gke-accelerator": hardware.accelerator or None,
+        f"{GKE}gke-gpu-partition-size": pool.mig,
+        f"{GKE}gke-gpu-sharing-strategy": "time-sharing" if pool.time_sharing else None,
+        f"{GKE}gke-max-shared-clients-per-gpu": str(pool.time_sharing) if pool.time_sharing else None,
+    }
+
+
+def _capacity(pool: Pool) -> dict[str, str | None]:
+    labels: dict[str, str | None] = {}
+    if pool.capacity == "Spot":
+        labels = {f"{GKE}gke-spot": "true", f"{GKE}gke-provisioning": "spot"}
+    elif pool.capacity == "FlexStart":
+        labels = {f"{GKE}gke-flex-start": "true", f"{GKE}gke-provisioning": "flex-start"}
+    elif parts := _RESERVATION.fullmatch(pool.reservation or ""):
+        labels = {f"{GKE}reservation-{key}": value for key, value in parts.groupdict().items()}
+        labels[f"{GKE}reservation-affinity"] = "specific"
+    return labels | {f"{GKE}gke-queued": "true" if pool.queued else None}
+
+
+def _place(pool: Pool, index: int) -> dict[str, str | None]:
+    labels = {f"{GKE}placement-policy-name": pool.workload_policy, f"{GKE}gce-topology-block": pool.block}
+    if placement := pool.gpu_placement:
+        sub_block = index // placement.hosts_per_sub_block
+        labels[f"{GKE}gce-topology-block"] = f"{pool.block}-{sub_block // placement.sub_blocks_per_block}"
+        labels[f"{GKE}gce-topology-subblock"] = f"{pool.name}-sub-{sub_block}"
+        labels[f"{GKE}gce-topology-host"] = f"{pool.name}-host-{index}"
+    for shape in pool.sub_slices:
+        labels[f"{GKE}gke-tpu-slice-{shape}-id"] = f"{pool.name}-{shape}-{_part(pool, shape, index)}"
+    for shape in ([CUBE] if pool.cubes else []) + pool.partitions:
+        part, states = _part(pool, shape, index), pool.partition_states
+        labels[f"{GKE}gke-tpu-partition-{shape}-id"] = f"{pool.name}-{shape}-{part}"
+        labels[f"{GKE}gke-tpu-partition-{shape}-state"] = states.get(f"{shape}/{part}", states.get(shape, "HEALTHY"))
+    return labels
+
+
+def _part(pool: Pool, shape: str, index: int) -> int:
+    return index // max(math.prod(sides(shape)) // pool.hardware.chips, 1)
+
+
+def _taints(pool: Pool) -> list[Object]:
+    hardware = pool.hardware
+    values = {
+        RESOURCES.get(hardware.kind): "present",
+        "kubernetes.io/arch": "arm64" if hardware.arm else None,
+        f"{GKE}gke-queued": "true" if pool.queued else None,
+    }
+    built_in = [{"key": key, "value": value, "effect": "NoSchedule"} for key, value in values.items() if key and value]
+    keys = {taint.key for taint in pool.taints}
+    return [taint for taint in built_in if taint["key"] not in keys] + [taint.model_dump() for taint in pool.taints]

@@ -1,0 +1,74 @@
+"""Makes a running lab match a fleet: its nodes, and the objects that GKE would have put there."""
+
+from __future__ import annotations
+
+import json
+
+from slicewright.lab.api import Api, Object, in_parallel
+from slicewright.lab.fleet import Fleet, Pool, load_fleet
+from slicewright.lab.layout import LabDir, write_atomically
+from slicewright.lab.nodes import POOL_LABEL, build_node
+
+SLICE_CONTROLLER = "accelerator.gke.io/slice"
+SLICE_CHECK = "slice-controller"
+_STOCK = {"out_of_stock", "stock"}
+
+
+def current_fleet(lab: LabDir) -> Fleet:
+    return load_fleet(lab.fleet) if lab.fleet.exists() else Fleet(csi_drivers=[])
+
+
+def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
+    """Touches only what differs from the last fleet, so faults elsewhere stay as they are."""
+    before = current_fleet(lab)
+    write_atomically(lab.fleet, json.dumps(fleet.to_data()))
+    old, new = _cluster_objects(before), _cluster_objects(fleet)
+    for obj in old:
+        if obj not in new:
+            api.delete(obj["kind"], obj["metadata"]["name"])
+    for obj in new:
+        if obj not in old and api.serves(obj["kind"]):
+            api.ensure(obj)
+
+    old_pools = {pool.name: pool for pool in before.node_pools()}
+    pools = {pool.name: pool for pool in fleet.node_pools()}
+    for name, was in old_pools.items():
+        if name not in pools or _template(was) != _template(pools[name]):
+            remove_nodes(api, name)
+        elif was.initial_nodes > pools[name].initial_nodes:
+            for index in range(pools[name].initial_nodes, was.initial_nodes):
+                api.delete("Node", build_node(was, index)["metadata"]["name"])
+    changed = [
+        pool
+        for name, pool in pools.items()
+        if name not in old_pools or pool.model_dump(exclude=_STOCK) != old_pools[name].model_dump(exclude=_STOCK)
+    ]
+    add_nodes(api, *changed)
+
+
+def add_nodes(api: Api, *pools: Pool) -> None:
+    """Creates those of the pools' first nodes that are missing."""
+    in_parallel(api.ensure, [build_node(pool, index) for pool in pools for index in range(pool.initial_nodes)])
+
+
+def remove_nodes(api: Api, pool: str) -> None:
+    api.request("DELETE", api.path("Node"), labelSelector=f"{POOL_LABEL}={pool}")
+
+
+def _template(pool: Pool) -> Object:
+    return pool.model_dump(exclude=_STOCK | {"nodes", "autoscaling"})
+
+
+def _cluster_objects(fleet: Fleet) -> list[Object]:
+    objects: list[Object] = [
+        {"kind": "CSIDriver", "metadata": {"name": name}, "spec": {"attachRequired": False}}
+        for name in fleet.csi_drivers
+    ]
+    objects += [
+        {"kind": "Network", "metadata": {"name": name}, "spec": {"type": "L3" if name == "default" else "Device"}}
+        for name in fleet.networks
+    ]
+    if fleet.slice_controller and any(pool.cubes for pool in fleet.pools):
+        spec = {"controllerName": SLICE_CONTROLLER}
+        objects.append({"kind": "AdmissionCheck", "metadata": {"name": SLICE_CHECK}, "spec": spec})
+    return objects

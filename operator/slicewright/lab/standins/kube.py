@@ -1,0 +1,188 @@
+"""What the stand-ins share: a client, watched copies of objects, and a work loop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import aiohttp
+import orjson
+
+from slicewright.lab.api import MERGE, ApiError, Connection, Object
+from slicewright.lab.nodes import now
+
+log = logging.getLogger("standins")
+
+NODES = "/api/v1/nodes"
+PODS = "/api/v1/pods"
+_RETRY_SECONDS = 0.5
+_TRANSIENT = (ApiError, aiohttp.ClientError, TimeoutError)
+
+
+def key_of(obj: Object) -> str:
+    """`name`, or `namespace/name`."""
+    return f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}".lstrip("/")
+
+
+def path_of(collection: str, key: str) -> str:
+    root, _, plural = collection.rpartition("/")
+    namespace, _, name = key.rpartition("/")
+    return f"{root}/namespaces/{namespace}/{plural}/{name}" if namespace else f"{collection}/{name}"
+
+
+class Kube:
+    def __init__(self, connection: Connection, tasks: asyncio.TaskGroup) -> None:
+        self.tasks = tasks
+        self.session = aiohttp.ClientSession(
+            connection.server,
+            connector=aiohttp.TCPConnector(ssl=connection.ssl_context()),
+            headers={"Authorization": f"Bearer {connection.token}", "User-Agent": "slicewright-lab"},
+            read_bufsize=2**22,  # A watch event is one line, and must fit.
+        )
+        self._watches: dict[str, Watch] = {}
+
+    def watch(self, collection: str) -> Watch:
+        if collection not in self._watches:
+            self._watches[collection] = Watch(self, collection)
+            self.tasks.create_task(self._watches[collection].run())
+        return self._watches[collection]
+
+    async def request(self, method: str, path: str, body: object = None, *, ignore: tuple[int, ...] = ()) -> Any:
+        """Returns None for a status in `ignore`."""
+        headers = {"Content-Type": MERGE if method == "PATCH" else "application/json"}
+        data = None if body is None else orjson.dumps(body)
+        async with self.session.request(method, path, data=data, headers=headers) as reply:
+            content = await reply.read()
+        if reply.status in ignore:
+            return None
+        if reply.status >= 400:
+            raise ApiError(reply.status, content.decode())
+        return orjson.loads(content)
+
+    async def create(self, collection: str, obj: Object) -> Any:
+        return await self.request("POST", path_of(collection, key_of(obj)).rpartition("/")[0], obj, ignore=(409,))
+
+    async def delete(self, collection: str, obj: Object, **options: int) -> None:
+        body = {"preconditions": {"uid": obj["metadata"]["uid"]}, **options}
+        await self.request("DELETE", path_of(collection, key_of(obj)), body, ignore=(404, 409))
+
+    async def write_status(self, collection: str, obj: Object, status: Object) -> Any:
+        """Returns None if the object has changed, since its watch will then bring the newer one."""
+        patch = {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"]}, "status": status}
+        return await self.request("PATCH", f"{path_of(collection, key_of(obj))}/status", patch, ignore=(404, 409))
+
+    async def post_event(self, pod: Object, kind: str, reason: str, message: str, source: str) -> None:
+        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
+        event = {
+            "metadata": {"generateName": f"{name}."},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "name": name, "namespace": namespace, "uid": uid},
+            "type": kind,
+            "reason": reason,
+            "message": message,
+            "source": {"component": source},
+            "firstTimestamp": now(),
+            "lastTimestamp": now(),
+            "count": 1,
+        }
+        await self.request("POST", f"/api/v1/namespaces/{namespace}/events", event, ignore=(403, 404))
+
+
+class Watch:
+    """The objects of one kind, kept current. The kind need not exist yet."""
+
+    def __init__(self, kube: Kube, collection: str) -> None:
+        self.objects: dict[str, Object] = {}
+        self.listeners: list[Callable[[Object], None]] = []
+        self.listed = asyncio.Event()
+        self._kube = kube
+        self._collection = collection
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._list_and_watch()
+            except _TRANSIENT as error:
+                log.debug("Watching %s: %s", self._collection, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _list_and_watch(self) -> None:
+        listing = await self._kube.request("GET", self._collection)
+        before, self.objects = self.objects, {key_of(obj): obj for obj in listing["items"]}
+        for obj in (before | self.objects).values():
+            self._notify(obj)
+        self.listed.set()
+        query = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
+        async with self._kube.session.get(self._collection, params=query, timeout=aiohttp.ClientTimeout()) as reply:
+            reply.raise_for_status()
+            async for line in reply.content:
+                event = orjson.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], event["object"]["message"])
+                if event["type"] == "DELETED":
+                    self.objects.pop(key_of(event["object"]), None)
+                else:
+                    self.objects[key_of(event["object"])] = event["object"]
+                self._notify(event["object"])
+
+    def _notify(self, obj: Object) -> None:
+        for listener in self.listeners:
+            listener(obj)
+
+
+class Worker:
+    """Calls `handle` with each watched object after it changes, never twice at once, and again if it fails."""
+
+    def __init__(self, kube: Kube, watch: Watch, handle: Callable[[Object], Awaitable[None]], width: int = 4) -> None:
+        self._watch = watch
+        self._handle = handle
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._due: set[str] = set()
+        self._busy: set[str] = set()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        watch.listeners.append(self.wake)
+        for _ in range(width):
+            kube.tasks.create_task(self._work())
+
+    def wake(self, obj: Object) -> None:
+        self._wake(key_of(obj))
+
+    def wake_all(self, _cause: object = None) -> None:
+        for key in self._watch.objects:
+            self._wake(key)
+
+    def wake_after(self, obj: Object, seconds: float) -> None:
+        key = key_of(obj)
+        if timer := self._timers.get(key):
+            timer.cancel()
+        self._timers[key] = asyncio.get_running_loop().call_later(seconds, self._ring, key)
+
+    def _ring(self, key: str) -> None:
+        del self._timers[key]
+        self._wake(key)
+
+    def _wake(self, key: str) -> None:
+        if key not in self._due:
+            self._due.add(key)
+            if key not in self._busy:
+                self._queue.put_nowait(key)
+
+    async def _work(self) -> None:
+        while True:
+            key = await self._queue.get()
+            self._due.discard(key)
+            if (obj := self._watch.objects.get(key)) is None:
+                continue
+            self._busy.add(key)
+            try:
+                await self._handle(obj)
+            except _TRANSIENT as error:
+                log.warning("%s: %s", key, error)
+                self.wake_after(obj, _RETRY_SECONDS)
+            except Exception:
+                # One odd object must not stop the others.
+                log.exception("Cannot handle %s", key)
+            self._busy.discard(key)
+            if key in self._due:
+                self._queue.put_nowait(key)

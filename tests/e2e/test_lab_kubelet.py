@@ -1,0 +1,58 @@
+"""The simulated kubelet and slice controller, against the real Job, JobSet and Kueue controllers."""
+
+from slicewright.lab.api import Object, condition
+from tests.support.cluster import Cluster
+from tests.support.objects import CPU, CUBES, jobset, pod, tpu_queue
+
+
+def state(cluster: Cluster, name: str) -> Object:
+    return dict(cluster.get("Pod", name)["status"]["containerStatuses"][0]["state"])
+
+
+def test_a_jobset_passes_the_slice_check_runs_and_completes(bare_cluster: Cluster) -> None:
+    cluster = bare_cluster
+    cluster.add_pools(CUBES | {"count": 2})
+    for obj in tpu_queue("cubes", 128, check="slice-controller"):
+        cluster.create(obj)
+    cluster.create(jobset("train", 32, queue="cubes", tpus=4))
+
+    pods = cluster.wait_pods("train", 32)
+    assert len({pod["spec"]["nodeName"] for pod in pods}) == 32
+    assert cluster.list("Workload")[0]["status"]["admissionChecks"][0]["state"] == "Ready"
+    cluster.finish_pods("train")
+    cluster.kubectl("wait", "jobset/train", "--for=condition=Completed", "--timeout=60s")
+
+
+def test_annotations_set_when_and_how_a_pod_ends(bare_cluster: Cluster) -> None:
+    cluster = bare_cluster
+    cluster.add_pools(CPU)
+    cluster.create(pod("short", {"lab.slicewright.dev/seconds": "0.2", "lab.slicewright.dev/exit-code": "7"}))
+    cluster.create(pod("endless"))
+
+    assert cluster.wait_for(lambda: state(cluster, "short")["terminated"])["exitCode"] == 7
+    assert cluster.get("Pod", "short")["status"]["phase"] == "Failed"
+    assert condition(cluster.get("Pod", "endless"), "Ready")["status"] == "True"
+
+
+def test_a_deleted_pod_on_a_hand_made_node_ends_with_143_and_goes(bare_cluster: Cluster) -> None:
+    cluster = bare_cluster
+    cluster.create({"kind": "Node", "metadata": {"name": "mine"}, "status": {"allocatable": {"pods": "1"}}})
+    cluster.create(pod("victim"))
+    cluster.wait_for(lambda: state(cluster, "victim")["running"])
+    cluster.patch("Pod", "victim", {"metadata": {"finalizers": ["example.com/keep"]}})
+
+    cluster.delete("Pod", "victim")
+    assert cluster.wait_for(lambda: state(cluster, "victim")["terminated"])["exitCode"] == 143
+    cluster.patch("Pod", "victim", {"metadata": {"finalizers": None}})
+    cluster.wait_gone("Pod", "victim")
+
+
+def test_a_pod_waits_for_its_secret(bare_cluster: Cluster) -> None:
+    cluster = bare_cluster
+    cluster.add_pools(CPU)
+    cluster.create(pod("needy", container={"envFrom": [{"secretRef": {"name": "token"}}]}))
+
+    waiting = cluster.wait_for(lambda: state(cluster, "needy")["waiting"])
+    assert waiting == {"reason": "CreateContainerConfigError", "message": 'secret "token" not found'}
+    cluster.create({"kind": "Secret", "metadata": {"name": "token"}})
+    cluster.wait_for(lambda: state(cluster, "needy")["running"])
