@@ -22,6 +22,10 @@ _FLEET = (
     "PersistentVolumeClaim",
     "PersistentVolume",
     "StorageClass",
+    "ComputeDomain",
+    "ResourceClaim",
+    "DeviceClass",
+    "ResourceSlice",
 )
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _QUIET_SECONDS = 0.2

@@ -85,6 +85,10 @@ def up(folder: Path | None, fleet: str | None, no_operator: bool, gke: bool, pod
     click.echo(f"The lab is ready, with {nodes} nodes, after {time.monotonic() - started:.0f} s. To use it:")
     click.echo(f"  export KUBECONFIG={shlex.quote(str(where.kubeconfig))}")
     click.echo(f'  export PATH={shlex.quote(str(where.kubectl.parent))}:"$PATH"')
+    if gke and no_operator:
+        from slicewright.lab.plane import gke_arguments
+
+        click.echo(f"  slicewright operator {shlex.join(gke_arguments(where))}")
     click.echo(f"To stop it: slicewright lab down{f' --dir {shlex.quote(str(where.root))}' if folder else ''}")
 
 
@@ -195,3 +199,18 @@ def restock(folder: Path | None, pool: str) -> None:
     """Undo stock-out."""
     _faults(folder).restock(pool)
     click.echo(f"{pool} is in stock.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("api", type=click.Choice(["container", "compute"]))
+@click.argument("error")
+def google_error(folder: Path | None, api: str, error: str) -> None:
+    """Make a Google API answer with ERROR, such as permission or outage; `none` ends it."""
+    faults = _faults(folder)
+    from slicewright.lab.google import ERRORS
+
+    if error not in (*ERRORS, "none"):
+        raise click.BadParameter(f"choose one of {', '.join(ERRORS)} or none.", param_hint="ERROR")
+    faults.google_error(api, None if error == "none" else error)
+    click.echo(f"The {api} API now {'works' if error == 'none' else f'answers with {error}'}.")

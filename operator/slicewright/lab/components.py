@@ -74,6 +74,8 @@ def apiserver(lab: LabDir) -> list[str]:
         f"--service-account-signing-key-file={lab.run / 'tls.key'}",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
+        # Streaming lists need progress reports that etcd 3.4.16 lacks: a watch with no version would time out.
+        "--feature-gates=WatchList=false",
         "--disable-admission-plugins=TaintNodesByCondition",
         "--enable-admission-plugins=ExtendedResourceToleration",
         "--delete-collection-workers=8",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,10 @@ DEFAULT_FLEET = Path(__file__).with_name("default-fleet.yaml")
 DISK_DRIVER = "pd.csi.storage.gke.io"
 BUCKET_DRIVER = "gcsfuse.csi.storage.gke.io"
 CUBE = "4x4x4"
+RESERVATION = re.compile(
+    r"(?:projects/(?P<project>[^/]+)/reservations/)?(?P<name>[^/]+)"
+    r"(?:/reservationBlocks/(?P<blocks>[^/]+)(?:/reservationSubBlocks/(?P<subblocks>[^/]+))?)?"
+)
 
 Shape = Annotated[str, Field(pattern=r"^[1-9]\d*(x[1-9]\d*){1,2}$")]
 Count = Annotated[int, Field(ge=0)]
@@ -87,7 +92,7 @@ class Pool(_Model):
     """More than one makes that many pools, called `name-0`, `name-1` and so on."""
     zones: list[str] = []
     capacity: Literal["OnDemand", "Spot", "Reservation", "FlexStart"] = "OnDemand"
-    reservation: str | None = None
+    reservation: str | None = Field(default=None, pattern=f"^{RESERVATION.pattern}$")
     """A name, or `[projects/P/reservations/]NAME[/reservationBlocks/B[/reservationSubBlocks/S]]`."""
     queued: bool = False
     autoscaling: Autoscaling | None = None
@@ -207,6 +212,7 @@ class Fleet(_Model):
     """What Compute Engine offers in each zone. Empty: everything, everywhere."""
     networks: list[str] = []
     csi_drivers: list[str] = [DISK_DRIVER, BUCKET_DRIVER]
+    device_classes: list[str] = []
     slice_controller: bool = True
     """Whether a fleet with cubes gets the AdmissionCheck that lets them be joined."""
     scale_up_seconds: float = Field(default=0, ge=0)

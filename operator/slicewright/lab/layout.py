@@ -56,6 +56,10 @@ class LabDir:
         return self.run / "faults.json"
 
     @property
+    def google_wanted(self) -> Path:
+        return self.run / "google-wanted"
+
+    @property
     def ports(self) -> Path:
         return self.run / "ports.json"
 

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import math
-import re
 from datetime import UTC, datetime
 
+from slicewright import catalog
 from slicewright.lab.api import Object
-from slicewright.lab.fleet import CUBE, Pool, sides
+from slicewright.lab.fleet import CUBE, RESERVATION, Pool, sides
 from slicewright.model.hardware import Kind
 
 GKE = "cloud.google.com/"
 POOL_LABEL = f"{GKE}gke-nodepool"
 RESOURCES = {Kind.TPU: "google.com/tpu", Kind.GPU: "nvidia.com/gpu"}
 LOOPBACK = [{"type": "InternalIP", "address": "127.0.0.1"}]
-_RESERVATION = re.compile(
-    r"(?:projects/(?P<project>[^/]+)/reservations/)?(?P<name>[^/]+)"
-    r"(?:/reservationBlocks/(?P<blocks>[^/]+)(?:/reservationSubBlocks/(?P<subblocks>[^/]+))?)?"
-)
-_MIG_PARTITIONS = {"1": 7, "2": 3, "3": 2}
 
 
 def now() -> str:
@@ -44,7 +39,7 @@ def build_node(pool: Pool, index: int) -> Object:
         "pods": "110",
     }
     if hardware.kind in RESOURCES:
-        shares = (_MIG_PARTITIONS.get(pool.mig[0], 1) if pool.mig else 1) * (pool.time_sharing or 1)
+        shares = catalog.mig_slices(hardware.accelerator, pool.mig or "") * (pool.time_sharing or 1)
         capacity[RESOURCES[hardware.kind]] = str(hardware.chips * shares)
     # As on GKE, the system keeps a little for itself.
     allocatable = capacity | {
@@ -103,7 +98,7 @@ def _capacity(pool: Pool) -> dict[str, str | None]:
         labels = {f"{GKE}gke-spot": "true", f"{GKE}gke-provisioning": "spot"}
     elif pool.capacity == "FlexStart":
         labels = {f"{GKE}gke-flex-start": "true", f"{GKE}gke-provisioning": "flex-start"}
-    elif parts := _RESERVATION.fullmatch(pool.reservation or ""):
+    elif parts := RESERVATION.fullmatch(pool.reservation or ""):
         labels = {f"{GKE}reservation-{key}": value for key, value in parts.groupdict().items()}
         labels[f"{GKE}reservation-affinity"] = "specific"
     return labels | {f"{GKE}gke-queued": "true" if pool.queued else None}

@@ -41,7 +41,9 @@ class Options:
 
 
 def gke_arguments(lab: LabDir) -> list[str]:
-    """Points the operator at the stand-in for Google's APIs."""
+    """Starts the stand-in for Google's APIs, if need be, and returns what points the operator at it."""
+    lab.google_wanted.touch()
+    wait_until(lambda: _listens(lab, "compute"), _START_SECONDS, f"Google's stand-in (see {lab.log('standins')})")
     return [
         *("--gke-cluster", GKE_CLUSTER),
         *("--gke-endpoint", f"127.0.0.1:{lab.port('gke')}"),
@@ -166,8 +168,8 @@ class ControlPlane:
             "apiserver": lambda: self.api.request("GET", "/readyz"),
             "controller-manager": lambda: self.api.find("ServiceAccount", "default"),
             "scheduler": lambda: True,
-            "jobset": lambda: self._answers("jobset-health", "/readyz") and self._listens("jobset"),
-            "kueue": lambda: self._answers("kueue-health", "/readyz") and self._listens("kueue"),
+            "jobset": lambda: self._answers("jobset-health", "/readyz") and _listens(self.dir, "jobset"),
+            "kueue": lambda: self._answers("kueue-health", "/readyz") and _listens(self.dir, "kueue"),
             "standins": lambda: standins.READY in self.processes["standins"].output(),
             "operator": lambda: OPERATOR_READY in self.processes["operator"].output(),
         }
@@ -179,19 +181,20 @@ class ControlPlane:
             try:
                 while pending and probes[pending[0]]():
                     pending.pop(0)
-            except (ApiError, OSError, urllib3.exceptions.HTTPError):
+            except (ApiError, urllib3.exceptions.HTTPError):
                 return False
             return not pending
 
         pending = list(names)
-        wait_until(ready, _START_SECONDS, f"{', '.join(names)} (see {self.dir.log('x').parent})", 0.1)
+        wait_until(ready, _START_SECONDS, f"{', '.join(names)} (see {self.dir.root / 'logs'})", 0.1)
 
     def _answers(self, port: str, path: str) -> bool:
         return urllib3.request("GET", f"http://127.0.0.1:{self.dir.port(port)}{path}", retries=False).status == 200
 
-    def _listens(self, port: str) -> bool:
-        with socket.create_connection(("127.0.0.1", self.dir.port(port))):
-            return True
+
+def _listens(lab: LabDir, port: str) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", lab.port(port))) == 0
 
 
 def clear(lab: LabDir) -> None:

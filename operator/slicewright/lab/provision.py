@@ -68,6 +68,9 @@ def _cluster_objects(fleet: Fleet) -> list[Object]:
         {"kind": "Network", "metadata": {"name": name}, "spec": {"type": "L3" if name == "default" else "Device"}}
         for name in fleet.networks
     ]
+    for name in fleet.device_classes:
+        selector = {"cel": {"expression": f'device.driver == "{name}"'}}
+        objects.append({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {"selectors": [selector]}})
     if fleet.slice_controller and any(pool.cubes for pool in fleet.pools):
         spec = {"controllerName": SLICE_CONTROLLER}
         objects.append({"kind": "AdmissionCheck", "metadata": {"name": SLICE_CHECK}, "spec": spec})

@@ -112,8 +112,9 @@ def _supervise(lab: LabDir) -> None:
     try:
         write_atomically(lab.supervisor, json.dumps({"pid": psutil.Process().pid}))
         plane.start()
+        arguments = gke_arguments(lab) if request["gke"] else []
         if request["operator"]:
-            plane.start_operator(gke_arguments(lab) if request["gke"] else [])
+            plane.start_operator(arguments)
         # Fails, and so ends the lab, if `up` was killed meanwhile.
         print(_READY, flush=True)
         while lab.run.exists():

@@ -1,8 +1,9 @@
-"""Runs the stand-ins: `python -m slicewright.lab.standins DIR POD_SECONDS`."""
+"""Runs the stand-ins: `python -m slicewright.lab.standins DIR POD_SECONDS`, from the lab's run folder."""
 
 from __future__ import annotations
 
 import asyncio
+import importlib
 import logging
 import sys
 from pathlib import Path
@@ -10,10 +11,14 @@ from pathlib import Path
 import uvloop
 
 from slicewright.lab.api import Connection
-from slicewright.lab.layout import LabDir
+from slicewright.lab.layout import LabDir, read_json
 from slicewright.lab.standins import READY
+from slicewright.lab.standins.autoscaler import Autoscaler
+from slicewright.lab.standins.devices import DeviceDrivers
+from slicewright.lab.standins.disks import DiskDriver
 from slicewright.lab.standins.kube import NODES, PODS, Kube, log
 from slicewright.lab.standins.kubelet import Kubelet
+from slicewright.lab.standins.logs import serve_logs
 from slicewright.lab.standins.slices import SliceController
 
 
@@ -22,9 +27,26 @@ async def run(lab: LabDir, pod_seconds: float) -> None:
         kube = Kube(Connection.load(lab.kubeconfig), tasks)
         Kubelet(kube, lab, pod_seconds)
         SliceController(kube)
+        DiskDriver(kube)
+        DeviceDrivers(kube)
+        tasks.create_task(_serve_google(lab, Autoscaler(kube, lab)))
+        await serve_logs(kube, lab)
         for collection in (NODES, PODS):
             await kube.watch(collection).listed.wait()
         log.info(READY)
+
+
+async def _serve_google(lab: LabDir, autoscaler: Autoscaler) -> None:
+    # Google's libraries take seconds to load, which a lab that never uses them is spared.
+    while not lab.google_wanted.exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    google = await asyncio.to_thread(importlib.import_module, "slicewright.lab.google")
+
+    def error(api: str) -> str | None:
+        name: str | None = read_json(lab.faults).get("google", {}).get(api)
+        return name
+
+    await google.serve(autoscaler.fleet, error, lab.port("gke"), lab.port("compute"))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,119 @@
+"""Simulated pod logs, served as a kubelet serves them, so that `kubectl logs` works through the real API server."""
+
+from __future__ import annotations
+
+import asyncio
+import ssl
+import time
+from contextlib import suppress
+
+from aiohttp import web
+
+from slicewright.lab.api import Object
+from slicewright.lab.components import NODE_TUNNEL
+from slicewright.lab.layout import LabDir
+from slicewright.lab.standins.kube import PODS, Kube, path_of
+from slicewright.model.values import seconds, stamp
+
+LOG = "lab.slicewright.dev/log"
+_KUBELET = "kubelet.sock"
+_FOLLOW_SECONDS = 0.2
+
+
+def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tuple[float, str]]:
+    """With their times: a greeting, the lines of the pod's annotation, a step each second, and how it ended."""
+    end = state.get("terminated")
+    started = seconds((end or state["running"])["startedAt"])
+    ended = seconds(end["finishedAt"]) if end else now
+    lines = [(started, f"Simulated {container} of {pod['metadata']['name']} started on {pod['spec']['nodeName']}")]
+    lines += [(started, line) for line in pod["metadata"].get("annotations", {}).get(LOG, "").splitlines()]
+    lines += [(started + step, f"step {step} loss {10 / (step + 3):.4f}") for step in range(1, int(ended - started))]
+    if end:
+        last = f"Error: exit code {end['exitCode']}" if end["exitCode"] else "Done"
+        lines += [(ended, line) for line in (end.get("message") or last).splitlines()]
+    return lines
+
+
+async def serve_logs(kube: Kube, lab: LabDir) -> None:
+    """Returns once it listens, on sockets in the working directory."""
+    pods = kube.watch(PODS)
+
+    async def logs(request: web.Request) -> web.StreamResponse:
+        query, container = request.query, request.match_info["container"]
+        key = f"{request.match_info['namespace']}/{request.match_info['pod']}"
+        previous = query.get("previous") == "true"
+        pod = await kube.request("GET", path_of(PODS, key), ignore=(404,))
+        if pod is None:
+            raise web.HTTPNotFound(text=f'pod "{key}" does not exist')
+        status = _container_status(pod, container)
+        state = status.get("lastState" if previous else "state", {})
+        if "running" not in state and "terminated" not in state:
+            where = f'container "{container}" in pod "{pod["metadata"]["name"]}"'
+            reason = state.get("waiting", {}).get("reason", "ContainerCreating")
+            problem = f"previous terminated {where} not found" if previous else f"{where} is waiting to start: {reason}"
+            raise web.HTTPBadRequest(text=problem)
+
+        lines = log_lines(pod, container, state, time.time())
+        sent = max(len(lines) - int(query.get("tailLines", len(lines))), 0)
+        since = time.time() - int(query["sinceSeconds"]) if "sinceSeconds" in query else seconds(query.get("sinceTime"))
+        budget = int(query.get("limitBytes", 2**62))
+        response = web.StreamResponse(headers={"Content-Type": "text/plain"})
+        await response.prepare(request)
+        while True:
+            stamped = query.get("timestamps") == "true"
+            text = "".join(
+                f"{stamp(at)} {line}\n" if stamped else f"{line}\n" for at, line in lines[sent:] if at >= since
+            )
+            await response.write(data := text.encode()[:budget])
+            sent, budget = len(lines), budget - len(data)
+            if query.get("follow") != "true" or "terminated" in state or not budget:
+                return response
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            current = pods.objects.get(key)
+            if current is None or current["metadata"]["uid"] != pod["metadata"]["uid"]:
+                return response
+            latest = _container_status(current, container)
+            newer = latest.get("lastState" if latest.get("restartCount") != status["restartCount"] else "state", {})
+            state = newer if "terminated" in newer else state
+            lines = log_lines(current, container, state, time.time())
+            if "terminated" in state:
+                # Its end is dated to the second, so it may be older than a step that was already sent.
+                sent = min(sent, len(lines) - max(len(state["terminated"].get("message", "").splitlines()), 1))
+
+    app = web.Application()
+    app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", logs)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+    await runner.setup()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(lab.run / "tls.crt", lab.run / "tls.key")
+    await web.UnixSite(runner, _KUBELET, ssl_context=tls).start()
+    tunnel = await asyncio.start_unix_server(_tunnel, NODE_TUNNEL)
+
+    async def keep_serving() -> None:
+        try:
+            await tunnel.serve_forever()
+        finally:
+            await runner.cleanup()
+
+    kube.tasks.create_task(keep_serving())
+
+
+def _container_status(pod: Object, name: str) -> Object:
+    statuses = pod["status"].get("containerStatuses", []) + pod["status"].get("initContainerStatuses", [])
+    return next((each for each in statuses if each["name"] == name), {})
+
+
+async def _tunnel(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Whichever address the API server asks to CONNECT to, it gets the simulated kubelet."""
+    await reader.readuntil(b"\r\n\r\n")
+    kubelet_reader, kubelet_writer = await asyncio.open_unix_connection(_KUBELET)
+    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+    await asyncio.gather(_pipe(reader, kubelet_writer), _pipe(kubelet_reader, writer))
+
+
+async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(ConnectionError, RuntimeError):
+        while data := await reader.read(2**16):
+            writer.write(data)
+            await writer.drain()
+    writer.close()

@@ -1,0 +1,87 @@
+"""The faults, through the commands that a person would type."""
+
+import pytest
+
+from slicewright.lab.api import Object, condition
+from tests.support.cluster import IMAGE, Cluster, Completed
+from tests.support.objects import CPU, pod
+
+NODE = "cpu-np-n0"
+
+
+def lab(cluster: Cluster, *args: str, check: bool = True) -> Completed:
+    return cluster.cli("lab", *args, "--dir", cluster.lab.root, check=check)
+
+
+def wait_phase(cluster: Cluster, name: str, phase: str) -> Object:
+    cluster.wait_for(lambda: cluster.get("Pod", name)["status"]["phase"] == phase)
+    return cluster.get("Pod", name)
+
+
+@pytest.fixture
+def cluster(bare_cluster: Cluster) -> Cluster:
+    """With one running pod, which a finalizer keeps in view as a Job's would."""
+    bare_cluster.add_pools(CPU)
+    train = pod("train")
+    train["metadata"]["finalizers"] = ["example.com/keep"]
+    bare_cluster.create(train)
+    wait_phase(bare_cluster, "train", "Running")
+    return bare_cluster
+
+
+def test_a_reclaimed_pool_loses_its_nodes_and_marks_its_pods(cluster: Cluster) -> None:
+    lab(cluster, "reclaim-pool", "cpu-np")
+    assert cluster.nodes() == []
+    assert condition(wait_phase(cluster, "train", "Failed"), "DisruptionTarget")["reason"] == "TerminationByKubelet"
+    lab(cluster, "restore-pool", "cpu-np")
+    assert cluster.nodes() == [NODE]
+
+
+def test_pods_of_an_unreachable_node_end_only_when_it_is_repaired(cluster: Cluster) -> None:
+    lab(cluster, "break-node", NODE, "--unreachable")
+    evicted = cluster.get("Pod", "train")
+    assert "deletionTimestamp" in evicted["metadata"]
+    assert condition(evicted, "DisruptionTarget")["reason"] == "DeletionByTaintManager"
+    cluster.holds(lambda: cluster.get("Pod", "train")["status"]["phase"] == "Running", 0.5)
+
+    lab(cluster, "repair-node", NODE)
+    assert condition(wait_phase(cluster, "train", "Failed"), "DisruptionTarget")["status"] == "True"
+    assert not cluster.get("Node", NODE)["spec"].get("taints")
+
+
+def test_pods_of_a_deleted_node_are_collected(cluster: Cluster) -> None:
+    cluster.delete("Node", NODE)
+    assert condition(wait_phase(cluster, "train", "Failed"), "DisruptionTarget")["reason"] == "DeletionByPodGC"
+
+
+def test_an_evicted_pod_is_marked_as_disrupted(cluster: Cluster) -> None:
+    cluster.faults.evict_pod("train")
+    assert condition(wait_phase(cluster, "train", "Failed"), "DisruptionTarget")["reason"] == "EvictionByEvictionAPI"
+
+
+def test_a_pod_runs_out_of_memory_once(cluster: Cluster) -> None:
+    lab(cluster, "fail-pod", "train", "-n", cluster.namespace, "--oom")
+    end = wait_phase(cluster, "train", "Failed")["status"]["containerStatuses"][0]["state"]["terminated"]
+    assert (end["reason"], end["exitCode"]) == ("OOMKilled", 137)
+    assert "already ended" in lab(cluster, "fail-pod", "train", "-n", cluster.namespace, check=False).stderr
+
+
+def test_a_node_rejects_new_pods_and_keeps_the_old(cluster: Cluster) -> None:
+    lab(cluster, "reject-pods", NODE)
+    cluster.create(pod("new"))
+    assert wait_phase(cluster, "new", "Failed")["status"]["reason"] == "UnexpectedAdmissionError"
+    assert cluster.get("Pod", "train")["status"]["phase"] == "Running"
+
+
+def test_a_refused_image_holds_a_pod_until_it_is_allowed(cluster: Cluster) -> None:
+    lab(cluster, "refuse-image", IMAGE)
+    cluster.create(pod("new"))
+    state = cluster.wait_for(lambda: cluster.get("Pod", "new")["status"]["containerStatuses"][0]["state"])
+    assert state["waiting"]["reason"] == "ImagePullBackOff"
+    lab(cluster, "allow-image", IMAGE)
+    wait_phase(cluster, "new", "Running")
+
+
+def test_a_wrong_name_gets_the_right_ones(cluster: Cluster) -> None:
+    assert "Its pools: cpu-np." in lab(cluster, "stock-out", "gpu", check=False).stderr
+    assert "permission" in lab(cluster, "google-error", "compute", "teapot", check=False).stderr
