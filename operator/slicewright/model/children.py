@@ -139,6 +139,7 @@ class Pod:
     # Set as events come in, since the order of ends tells a cause from its effects.
     failed_turn: int = 0
     deleted_turn: int = 0
+    cut_short: bool = False  # told to stop while it worked, so exit code 0 does not mean that it finished
     spent: bool = False  # it belongs to an attempt that has been accounted for
 
     @property
@@ -179,7 +180,9 @@ def read_pod(obj: Json) -> Pod | None:
         disruption=found["DisruptionTarget"].get("reason", "Evicted") if holds(found, "DisruptionTarget") else "",
         reason=status.get("reason", ""),
         message=excerpt(status.get("message", "")),
-        unschedulable=intern(excerpt(scheduled.get("message", ""))) if scheduled.get("reason") == "Unschedulable" else "",
+        unschedulable=intern(excerpt(scheduled.get("message", "")))
+        if scheduled.get("reason") == "Unschedulable"
+        else "",
         waiting=waiting,
         exit=min(exits, key=lambda end: end.at, default=None),
         main_done=main_done,
@@ -211,7 +214,7 @@ def read_notice(obj: Json) -> Notice | None:
     target = obj.get("involvedObject") or {}
     jobset = _JOBSET_IN_NAME.match(target.get("name", ""))
     # Exclusive placement refuses a slice's other pods until its first is bound, which is no fault.
-    if not jobset or obj.get("reason") not in _TELLING_EVENTS or "vpod.kb.io\" denied" in obj.get("message", ""):
+    if not jobset or obj.get("reason") not in _TELLING_EVENTS or 'vpod.kb.io" denied' in obj.get("message", ""):
         return None
     return Notice(
         jobset=f"{target.get('namespace')}/{jobset[0]}",

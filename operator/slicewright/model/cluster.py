@@ -84,6 +84,7 @@ class Cluster:
     usage: Usage = field(default_factory=Usage)
     # Where Compute Engine offers each machine type that has been asked about. None: there is nobody to ask.
     zones: Mapping[str, frozenset[str] | GoogleProblem] | None = None
+    trouble: str = ""  # why the last write to Kueue failed
     memo: Memo = field(default_factory=Memo, init=False)
 
     def __getitem__(self, source: Source[V]) -> Mapping[str, V]:

@@ -75,7 +75,7 @@ class Stock:
     quota: int
     hosts: tuple[Node, ...] = ()
     pools: tuple[Pool, ...] = ()  # autoscaled ones
-    examples: tuple[Mapping[str, str], ...] = ()  # the labels that those pools' nodes will have
+    examples: tuple[Node, ...] = ()  # a node as each of those pools would make it
     fence: tuple[Json, ...] = ()  # affinity terms that keep pods off look-alike and broken pools
 
 

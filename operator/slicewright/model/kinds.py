@@ -28,7 +28,7 @@ class Resource:
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": name} | scope | metadata}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Source(Generic[V]):
     """A watched kind. `read` keeps only what decisions need, so that any other change wakes nothing."""
 

@@ -12,6 +12,7 @@ from slicewright.model.values import Json, conditions, excerpt, holds, quantity
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Owned:
     name: str
+    uid: str = ""
     ours: bool = True
     deleting: bool = False
     seen: bool = True  # Kueue has put its finalizer on, so it knows the object
@@ -21,6 +22,7 @@ def _owned(obj: Json) -> Json:
     meta = obj["metadata"]
     return {
         "name": meta["name"],
+        "uid": meta.get("uid", ""),
         "ours": kinds.is_ours(obj),
         "deleting": "deletionTimestamp" in meta,
         "seen": bool(meta.get("finalizers")),

@@ -87,3 +87,16 @@ class Refusal:
     @property
     def message(self) -> str:
         return f"{self.problem} {self.remedy}".strip()
+
+
+def invalid(problem: str, remedy: str) -> Refusal:
+    return Refusal(reason=Reason.INVALID_SPEC, problem=problem, remedy=remedy, final=True)
+
+
+def together(faults: list[Refusal]) -> Refusal:
+    """Several mistakes as one, so that the user can mend them in one edit."""
+    first, *rest = faults
+    more = " ".join(fault.message for fault in rest[:3]) + (f" There are {len(rest) - 3} more." if rest[3:] else "")
+    return Refusal(
+        reason=first.reason, problem=first.problem, remedy=f"{first.remedy} {more}".strip(), final=first.final
+    )

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: install programs demo test lint unit soak bench generate lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements/dev.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --require-hashes -r requirements/dev.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+programs: install
+	$(BIN)/slicewright lab fetch
+
+demo: programs
+	$(BIN)/python -m tools.demo
+
+test: lint programs
+	$(BIN)/pytest -n 3
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+unit: install
+	$(BIN)/pytest tests/unit tests/golden
+
+soak: programs
+	SLICEWRIGHT_SOAK=1 $(BIN)/pytest -n 2 --timeout 7200 -m soak -rP
+
+bench: programs
+	$(BIN)/python -m tests.bench $(ONLY)
+
+generate: install
+	$(BIN)/python -m tools.generate
+
+lock: install
+	$(LOCK) pyproject.toml -o requirements/operator.txt
+	$(LOCK) pyproject.toml --extra lab --extra dev -c requirements/operator.txt -o requirements/dev.txt
+
+-include tools/*.mk

@@ -1,0 +1,3 @@
+from slicewright.cli import main
+
+main()

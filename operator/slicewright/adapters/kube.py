@@ -1,0 +1,160 @@
+"""Requests to the API server, on the official client's connection and credentials, with plain dicts."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Self
+from urllib.parse import urlencode
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import ApiClient, Configuration
+
+from slicewright.model.kinds import Resource
+from slicewright.model.values import Json, excerpt
+
+PAGE = 250
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_TIMEOUT = aiohttp.ClientTimeout(total=30)
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status}: {message}")
+        self.status, self.message = status, message
+
+
+class NotLeader(Exception):
+    """This process may not write now."""
+
+
+ConfigError = config.ConfigException
+# Whatever a request can raise that is the network's or the server's doing.
+FAILURES = (ApiError, aiohttp.ClientError, OSError, TimeoutError)
+
+
+class Kube:
+    def __init__(self, settings: Configuration, context: str | None) -> None:
+        self.settings, self.context = settings, context
+        self.client = ApiClient(settings)
+        self.may_write: Callable[[], bool] = lambda: True
+
+    @classmethod
+    async def connect(cls, context: str | None = None) -> Self:
+        """From the kubeconfig, as kubectl finds it, or else from inside a pod."""
+        settings = Configuration()
+        await _load(settings, context)
+        return cls(settings, context)
+
+    async def close(self) -> None:
+        await self.client.close()
+
+    async def renew_credentials(self) -> None:
+        await _load(self.settings, self.context)
+
+    async def headers(self) -> dict[str, str]:
+        auth = (await self.settings.auth_settings()).get("BearerToken")
+        return {"User-Agent": "slicewright"} | ({"Authorization": auth["value"]} if auth and auth["value"] else {})
+
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: aiohttp.ClientTimeout = _TIMEOUT,
+    ) -> aiohttp.ClientResponse:
+        """The reply with its body unread, for streams. The caller releases it."""
+        given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
+        url = self.settings.host + path + (f"?{urlencode(given)}" if given else "")
+        for renewed in (False, True):
+            sent = await self.headers() | dict(headers or {})
+            if method != "GET" and not self.may_write():
+                raise NotLeader
+            reply: aiohttp.ClientResponse
+            reply = (await self.client.call_api(method, url, sent, body, _request_timeout=timeout)).response
+            if reply.status != 401 or renewed:
+                break
+            reply.release()
+            await self.renew_credentials()
+        if reply.status >= 400:
+            text = await reply.text(errors="replace")
+            message = json.loads(text).get("message", text) if reply.content_type == "application/json" else text
+            raise ApiError(reply.status, excerpt(message, 600))
+        return reply
+
+    async def request(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
+        reply = await self.open(method, path, body, **options)
+        result: Json = json.loads(await reply.read())
+        return result
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        try:
+            return await self.request("GET", resource.path(namespace, name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def pages(
+        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        query = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
+        while True:
+            page = await self.request("GET", resource.path(namespace), query=query)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def serves(self, resource: Resource) -> bool:
+        try:
+            found = await self.request("GET", resource.path().rpartition("/")[0])
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
+        return any(each["name"] == resource.plural for each in found["resources"])
+
+    async def create(self, resource: Resource, body: Json, *, strict: bool = False, brief: bool = False) -> Json:
+        """`strict` refuses unknown fields, which takes the server longer. `brief` returns only the metadata."""
+        query = {"fieldValidation": "Strict" if strict else "Ignore"}
+        headers = {"Accept": _METADATA_ONLY} if brief else None
+        path = resource.path(body["metadata"].get("namespace", ""))
+        return await self.request("POST", path, body, query=query, headers=headers)
+
+    async def patch(self, resource: Resource, namespace: str, name: str, patch: Json) -> Json:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return await self.request("PATCH", resource.path(namespace, name), patch, headers=headers)
+
+    async def delete(self, resource: Resource, namespace: str, name: str, **options: object) -> Json | None:
+        """The object if it is still being deleted, else None."""
+        try:
+            reply = await self.request("DELETE", resource.path(namespace, name), dict(options))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+        return reply if reply["metadata"].get("finalizers") else None
+
+    async def put_status(self, resource: Resource, namespace: str, name: str, version: int, status: Json) -> int:
+        """Fails with 409 if the object has changed since `version`. Returns the new version."""
+        body = resource.new(name, namespace, resourceVersion=str(version)) | {"status": status}
+        path = resource.path(namespace, name) + "/status"
+        options = {"query": {"fieldValidation": "Ignore"}, "headers": {"Accept": _METADATA_ONLY}}
+        return int((await self.request("PUT", path, body, **options))["metadata"]["resourceVersion"])
+
+
+async def _load(settings: Configuration, context: str | None) -> None:
+    path = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    if _in_a_pod(path):
+        config.load_incluster_config(settings)
+    else:
+        await config.load_kube_config(path, context, settings, persist_config=False)
+
+
+def _in_a_pod(kubeconfig: str) -> bool:
+    files = (os.path.expanduser(each) for each in kubeconfig.split(os.pathsep))
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not any(map(os.path.exists, files))

@@ -1,0 +1,152 @@
+"""Live nodes and GKE's pools, merged into one inventory."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from slicewright import catalog
+from slicewright.decide.offerings import chips_of, classify, future_node, kind_of
+from slicewright.model import labels
+from slicewright.model.gke import GkeCluster, Pool
+from slicewright.model.hardware import parse_shape
+from slicewright.model.inventory import NAME_KEYS, Inventory, Offering, Stock, Supply
+from slicewright.model.kueue import Check
+from slicewright.model.nodes import Node
+from slicewright.model.selectors import term
+from slicewright.model.values import Json
+
+UNLIMITED = 1_000_000
+
+
+def slice_check(checks: Mapping[str, Check]) -> Check | None:
+    """The check of GKE's slice controller, whatever it is called. An active one is preferred."""
+    found = (check for check in checks.values() if check.controller == labels.SLICE_CONTROLLER and not check.deleting)
+    return min(found, key=lambda check: (not check.active, check.name), default=None)
+
+
+def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: bool) -> Inventory:
+    pools = {pool.name: pool for pool in gke.pools} if gke else {}
+    provisioned = _provisioned(gke) if gke else {}
+    hosts: dict[Offering, list[Node]] = defaultdict(list)
+    set_aside, home = {}, {}
+    for node in sorted(nodes, key=lambda node: node.name):
+        pool = pools.get(node.labels.get(labels.POOL, ""))
+        auto = provisioned.get(node.labels.get(NAME_KEYS.get(kind_of(node), ""), ""))
+        # GKE names the pools that it makes, and they may be newer than our last look.
+        if auto and gke and (gke.autopilot or (pool.provisioned if pool else _looks_provisioned(node))):
+            hosts[auto].append(node)
+        elif isinstance(found := _classify(node, pool, joinable), str):
+            set_aside[node.name] = found
+        elif found:
+            hosts[found].append(node)
+            if pool:
+                home[pool.name] = found
+    grown: dict[Offering, list[Pool]] = defaultdict(list)
+    for pool in pools.values():
+        if pool.autoscaled and not pool.provisioned and not pool.provision_only and not (gke and gke.autopilot):
+            found = home.get(pool.name) or _classify(future_node(pool), pool, joinable=False)
+            if isinstance(found, Offering) and found.scalable:
+                grown[found].append(pool)
+    stocks = [_fixed(offering, found) for offering, found in hosts.items() if not offering.scalable]
+    stocks += [_autoscaled(offering, found, hosts.get(offering, [])) for offering, found in grown.items()]
+    if gke:
+        stocks += [_auto(offering, gke, hosts.get(offering, []), stocks) for offering in provisioned.values()]
+    fenced = (replace(stock, fence=stock.fence + _fence(stock, stocks)) for stock in stocks)
+    by_id = {stock.offering.id: stock for stock in fenced}
+    return Inventory(stocks=dict(sorted(by_id.items())), set_aside=set_aside, gke=gke)
+
+
+def _classify(node: Node, pool: Pool | None, joinable: bool) -> Offering | str | None:
+    if not pool or not pool.autoscaled or pool.provisioned:
+        return classify(node, joinable=joinable)
+    found = classify(node, joinable=joinable, zones=tuple(sorted(pool.zones)))
+    return replace(found, queued=True) if pool.queued and isinstance(found, Offering) else found
+
+
+def _looks_provisioned(node: Node) -> bool:
+    return node.labels.get(labels.POOL, "").startswith("nap-")
+
+
+def _provisioned(gke: GkeCluster) -> dict[str, Offering]:
+    """One offering for each accelerator that GKE may build pools for: there, chips are interchangeable."""
+    offerings = {}
+    for name in sorted({*gke.limits, *(catalog.accelerators() if gke.autopilot else ())}):
+        if machines := catalog.machines(name):
+            offerings[name] = Offering(kind=machines[0].kind, accelerator=name, supply=Supply.PROVISIONED)
+    return offerings
+
+
+def sound(node: Node, level: str) -> bool:
+    """Whether the partition at this level that the node is in can be used."""
+    return node.labels.get(labels.state_key(level)) not in labels.BAD_PARTITION_STATES
+
+
+def _fixed(offering: Offering, hosts: list[Node]) -> Stock:
+    """Quota is the whole slices whose hosts are all up. A cordoned host counts, since its job may run on."""
+    chips = max(chips_of(node, offering.kind) for node in hosts)
+    up = [node for node in hosts if node.ready]
+    parts = [level for level in offering.levels if level == labels.POOL or labels.level_shape(level)]
+    if not parts:
+        quota = sum(node.chips(offering.resource) for node in up)
+    else:
+        whole: set[str] = set()
+        for level in parts:
+            size = math.prod(parse_shape(labels.level_shape(level) or offering.topology)) // chips or 1
+            groups = defaultdict(list)
+            for node in up:
+                if sound(node, level) and node.chips(offering.resource) == chips:
+                    groups[node.labels.get(labels.POOL), node.labels[level]].append(node.name)
+            whole.update(name for group in groups.values() for name in group[: len(group) // size * size])
+        quota = len(whole) * chips
+    return Stock(offering=offering, chips_per_host=chips, quota=quota, hosts=tuple(hosts))
+
+
+def _autoscaled(offering: Offering, pools: list[Pool], hosts: list[Node]) -> Stock:
+    examples = [future_node(pool) for pool in pools]
+    chips = max(chips_of(node, offering.kind) for node in hosts or examples)
+    size = max(math.prod(parse_shape(offering.topology)) // chips, 1)
+    live = Counter(node.labels.get(labels.POOL) for node in hosts)
+    sick = {node.labels.get(labels.POOL) for node in hosts if size > 1 and not node.usable}
+    good = [pool for pool in pools if not pool.broken and pool.name not in sick]
+    counted = (max(pool.max_nodes, live[pool.name]) for pool in pools if not pool.broken)
+    return Stock(
+        offering=offering,
+        chips_per_host=chips,
+        quota=sum(nodes // size * size for nodes in counted) * chips,
+        hosts=tuple(hosts),
+        pools=tuple(pools),
+        examples=tuple(examples),
+        # A pool's nodes are not ready while it scales up, so with no better pool it is still worth waiting for.
+        fence=(term(labels.POOL, "In", (pool.name for pool in good or pools)),),
+    )
+
+
+def _auto(offering: Offering, gke: GkeCluster, hosts: list[Node], others: list[Stock]) -> Stock:
+    # GKE's limit covers the whole cluster, so what other pools may hold is not ours to hand out again.
+    held = sum(stock.quota for stock in others if stock.offering.accelerator == offering.accelerator)
+    limit = min(gke.limits.get(offering.accelerator, UNLIMITED), UNLIMITED)
+    chips = max(machine.chips for machine in catalog.machines(offering.accelerator))
+    return Stock(offering=offering, chips_per_host=chips, quota=max(limit - held, 0), hosts=tuple(hosts))
+
+
+def _fence(stock: Stock, stocks: list[Stock]) -> tuple[Json, ...]:
+    """Terms against the offerings whose nodes the selector of this one would match too."""
+    mine = stock.offering
+    if mine.supply == Supply.AUTOSCALED:
+        return ()
+    pools, keys = set(), set()
+    for other in stocks:
+        theirs = other.offering
+        if theirs == mine or (theirs.kind, theirs.accelerator) != (mine.kind, mine.accelerator):
+            continue
+        alike = (theirs.machine_type, theirs.marks) == (mine.machine_type, mine.marks)
+        alike &= theirs.topology in ("", mine.topology)
+        if Supply.PROVISIONED in (mine.supply, theirs.supply) or (alike and theirs.scalable):
+            pools |= {node.labels.get(labels.POOL, "") for node in (*other.hosts, *other.examples)}
+        elif alike and theirs.supply == Supply.CUBES != mine.supply:
+            keys.add(labels.CUBE)
+        elif alike:
+            keys |= set(theirs.levels) - set(mine.levels)
+    terms = [term(key, "DoesNotExist") for key in sorted(keys)]
+    return (*terms, term(labels.POOL, "NotIn", pools - {""})) if pools - {""} else tuple(terms)

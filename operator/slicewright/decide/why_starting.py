@@ -1,0 +1,97 @@
+"""Why the pods of an admitted job do not all run."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from slicewright.model.children import Notice, Pod
+from slicewright.model.refusal import Reason, Refusal
+from slicewright.model.status import Ticket
+from slicewright.model.values import count, excerpt
+
+_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+_NOT_CREATED = ("FailedCreate", "JobCreationFailed")
+_VOLUMES = ("FailedMount", "FailedAttachVolume", "ProvisioningFailed")
+
+# These hold hardware and will not pass by waiting, so the default start deadline counts them.
+OWN_FAULTS = frozenset(
+    {
+        Reason.IMAGE_PULL_FAILED,
+        Reason.CONFIG_MISSING,
+        Reason.PODS_NOT_CREATED,
+        Reason.VOLUME_NOT_READY,
+        Reason.UNSCHEDULABLE,
+    }
+)
+
+
+def why_starting(ticket: Ticket, pods: Sequence[Pod], notices: Sequence[Notice], *, scalable: bool) -> Refusal:
+    """`scalable` means that missing nodes may yet be made, or freed by others."""
+    pods = sorted((pod for pod in pods if not pod.deleted), key=lambda pod: pod.name)
+    for pod in pods:
+        if pod.waiting and pod.waiting[0] in _PULL:
+            # The kubelet swaps between two texts as it retries, so neither is quoted.
+            problem = f"The image {excerpt(pod.waiting[1], 200)} cannot be pulled."
+            return Refusal(
+                reason=Reason.IMAGE_PULL_FAILED,
+                problem=problem,
+                remedy="Check its name and tag, and spec.imagePullSecrets.",
+            )
+        if pod.waiting and pod.waiting[0] in ("CreateContainerConfigError", "CreateContainerError"):
+            problem = f"The containers cannot be set up: {pod.waiting[2].removesuffix('.')}."
+            return Refusal(
+                reason=Reason.CONFIG_MISSING, problem=problem, remedy="Create what is missing, or correct the job."
+            )
+    unplaced = [pod for pod in pods if not pod.node and pod.unschedulable]
+    waiting = tuple(pod.name for pod in pods if pod.phase == "Pending")
+    for notice in sorted(notices, key=lambda notice: (notice.about, notice.reason, -notice.at)):
+        if notice.reason in _NOT_CREATED and len(pods) < ticket.pods and not unplaced:
+            problem = f"The pods cannot be created: {_cause(notice)}."
+            return Refusal(reason=Reason.PODS_NOT_CREATED, problem=problem, remedy="Correct the job or the namespace.")
+        if notice.reason in _VOLUMES and notice.about.startswith(waiting):
+            missing = "not found" in notice.message and ("secret" in notice.message or "configmap" in notice.message)
+            reason = Reason.CONFIG_MISSING if missing else Reason.VOLUME_NOT_READY
+            problem = f"A volume is not ready: {notice.message.removesuffix('.')}."
+            return Refusal(reason=reason, problem=problem, remedy="Create or repair what it names.")
+    if unplaced:
+        return _unplaced(ticket, pods, unplaced[0], notices, scalable)
+    return Refusal(
+        reason=Reason.PODS_STARTING,
+        problem=(
+            f"The job is admitted, and its {count(ticket.pods, 'pod')} on {ticket.hardware} "
+            f"{'is' if ticket.pods == 1 else 'are'} starting."
+        ),
+    )
+
+
+def _cause(notice: Notice) -> str:
+    # The text starts with a pod's name, which differs at each try.
+    return notice.message.partition("is forbidden: ")[2].removesuffix(".") or notice.message.removesuffix(".")
+
+
+def _unplaced(ticket: Ticket, pods: Sequence[Pod], first: Pod, notices: Sequence[Notice], scalable: bool) -> Refusal:
+    resolved = ticket.resolved
+    bound = Counter(pod.group for pod in pods if pod.node)
+    placed = f"{bound.total()} of {count(ticket.pods, 'pod')} placed"
+    if resolved.slices > 1:
+        placed = f"{sum(n >= resolved.hosts_per_slice for n in bound.values())} of {resolved.slices} slices placed"
+    words = first.unschedulable.partition(" preemption:")[0].partition(" no new claims")[0].rstrip(". ,")
+    if not scalable:
+        problem = f"The job is admitted, with {placed}; the scheduler says: {words}."
+        return Refusal(
+            reason=Reason.UNSCHEDULABLE,
+            problem=problem,
+            remedy="Check podTemplate's constraints and the job's volumes.",
+        )
+    stock = (
+        "The autoscaler could not get them and keeps trying"
+        if any(each.reason == "FailedScaleUp" for each in notices)
+        else "New nodes can take minutes"
+    )
+    return Refusal(
+        reason=Reason.WAITING_FOR_NODES,
+        problem=(
+            f"The job is admitted and waits for nodes for {ticket.hardware}, with {placed} (the scheduler says: "
+            f"{words})."
+        ),
+        remedy=f"{stock}; spec.fallbacks can name other hardware to try.",
+    )

@@ -1,0 +1,1 @@
+"""Observe, decide, apply, write status."""

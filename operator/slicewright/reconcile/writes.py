@@ -1,0 +1,33 @@
+"""Carries out a decided write, and shows its result to the views before the watch does."""
+
+from slicewright.adapters.kube import ApiError, Kube
+from slicewright.model.cluster import Write
+from slicewright.model.values import Json
+from slicewright.state.world import World
+
+
+async def apply(write: Write, kube: Kube, world: World) -> None:
+    """A create of something that exists, or a delete of something that does not, has done its job."""
+    store = next((each for source, each in world.stores.items() if source.resource == write.resource), None)
+    key = f"{write.namespace}/{write.name}".lstrip("/")
+    # The uid keeps us off an object that someone has made under the same name since we looked.
+    uid = getattr(store.views.get(key), "uid", "") if store else ""
+    same = {"uid": uid} if uid else {}
+    result: Json | None
+    if write.body:
+        try:
+            result = await kube.create(write.resource, write.body)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            result = await kube.get(write.resource, write.namespace, write.name) if store else None
+    elif write.patch:
+        patch = write.patch | {"metadata": write.patch.get("metadata", {}) | same}
+        result = await kube.patch(write.resource, write.namespace, write.name, patch)
+    else:
+        version = store.versions.get(key, 0) if store else 0
+        result = await kube.delete(write.resource, write.namespace, write.name, preconditions=same)
+        if store and not result:
+            store.drop(key, version)
+    if store and result:
+        store.put(result)
