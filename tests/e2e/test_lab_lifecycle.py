@@ -44,11 +44,12 @@ def listening(lab: LabDir) -> set[str]:
 
 
 def test_a_second_lab_comes_up_on_loopback_and_leaves_nothing(lab: LabDir, bare_cluster: Cluster) -> None:
-    started = run(lab, "up", "--no-operator", "--gke")
+    started = run(lab, "up", "--gke")
     assert started.returncode == 0, started.stderr
     nodes = subprocess.check_output([lab.kubectl, "--kubeconfig", lab.kubeconfig, "get", "nodes", "-o", "name"])
     assert len(nodes.splitlines()) == 93
     assert bare_cluster.nodes() == []
+    assert "Operator is ready" in lab.log("operator").read_text()
     assert listening(lab) == {"127.0.0.1"}
     with pytest.raises(ApiError, match="system:serviceaccount:slicewright-system:slicewright"):
         Api(Connection.load(lab.operator_kubeconfig)).list("Secret", "kube-system")

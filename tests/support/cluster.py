@@ -148,7 +148,16 @@ class Cluster(Api):
             return pods if "Running" in phases and "Pending" not in phases else []
 
         names = [pod["metadata"]["name"] for pod in self.wait_for(settled, what=f"the pods of {job} to run")]
-        in_parallel(lambda name: self.faults.end_pod(name, exit_code, namespace=namespace, **how), names)
+
+        def end(name: str) -> None:
+            try:
+                self.faults.end_pod(name, exit_code, namespace=namespace, **how)
+            except ApiError as error:
+                # The first failure makes the Job delete its other pods.
+                if error.status != 404:
+                    raise
+
+        in_parallel(end, names)
 
     def wait_for(self, predicate: Callable[[], T | None], timeout: float = TIMEOUT, what: str = "") -> T:
         """Returns the first true result. A 404, a missing key or a failed assertion means "not yet"."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -41,6 +42,7 @@ def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bo
             stdout=subprocess.PIPE,
             stderr=log,
             cwd=lab.log("supervisor").parent,
+            env=os.environ | {"SLICEWRIGHT_CACHE": str(programs.cache_dir())},
             text=True,
             start_new_session=True,
         )
