@@ -8,7 +8,7 @@ from slicewright.lab.api import ALL, Api, ApiError, Object, in_parallel
 
 LASTING_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease", "kueue-system", "slicewright-system"}
 # Owners come before what they would make again.
-_WORK = ("AcceleratorSchedule", "AcceleratorJob", "JobSet", "Workload", "Job", "Pod", "ProvisioningRequest")
+_WORK = ("CronAcceleratorJob", "AcceleratorJob", "JobSet", "Workload", "Job", "Pod", "ProvisioningRequest")
 _FLEET = (
     "Node",
     "LocalQueue",

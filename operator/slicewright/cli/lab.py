@@ -58,6 +58,15 @@ def lab() -> None:
 
 
 @lab.command()
+def fetch() -> None:
+    """Install the lab's programs in the cache, which `up` otherwise does."""
+    _lab_dir(None)
+    from slicewright.lab import programs
+
+    programs.install()
+
+
+@lab.command()
 @_dir_option
 @click.option("--fleet", metavar="FILE|none", help="The node pools. Default: v6e, tpu7x, A3 High and A3 Mega.")
 @click.option("--no-operator", is_flag=True, help="Leave out the operator's process.")
