@@ -11,7 +11,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -27,7 +27,6 @@ from slicewright.state.world import World
 log = logging.getLogger(__name__)
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_LONGEST_OUTAGE = 120
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -61,6 +60,7 @@ class Watcher:
         self._synced = False
         self._checks: set[asyncio.Task[None]] = set()
         self._prefix = urlsplit(kube.settings.host).path.rstrip("/")  # of a server behind a gateway
+        self.timeout = 70.0  # of silence before a watch is made anew, and of failure before it counts as dead
         self.on_listed: Callable[[], None] = lambda: None
         self.on_start: Callable[[], None] = lambda: None
 
@@ -91,9 +91,7 @@ class Watcher:
         for path, stream in self._streams.items():
             if stream.closed:
                 self._down_since.setdefault(path, now)
-        return sorted(
-            path.rpartition("/")[2] for path, since in self._down_since.items() if now - since > _LONGEST_OUTAGE
-        )
+        return sorted(path.rpartition("/")[2] for path, since in self._down_since.items() if now - since > self.timeout)
 
     async def run(self) -> None:
         """kopf stops for good at some errors in a watch, so it is started again."""
@@ -105,6 +103,7 @@ class Watcher:
                 settings=self._settings(),
                 clusterwide=True,
                 standalone=True,
+                identity=cast(Any, "slicewright"),
             )
             self.on_start()
             waiter = asyncio.create_task(self._start_over.wait())
@@ -124,6 +123,7 @@ class Watcher:
         settings.persistence.diffbase_storage = _NoDiffBase()
         settings.persistence.progress_storage = kopf.MultiProgressStorage([])
         settings.watching.chunk_size = PAGE
+        settings.watching.inactivity_timeout = self.timeout
         settings.watching.connect_timeout = 10
         settings.networking.request_timeout = 60
         settings.networking.error_backoffs = _Forever()

@@ -16,7 +16,7 @@ from tests.support.checks import (
     wait_quota,
     wait_status,
 )
-from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4
+from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4, jobset
 
 QUEUE = "slicewright-tpu-v6e-slice"
 
@@ -124,8 +124,6 @@ def test_a_frozen_flavor_with_a_stale_key_gets_a_successor_and_evicts_nobody(clu
 
 def _job_on_flavor(cluster, offering):
     """A JobSet as an older release would have made it."""
-    from tests.support.objects import jobset
-
     cluster.create({"kind": "LocalQueue", "metadata": {"name": "old"}, "spec": {"clusterQueue": QUEUE}})
     toleration = {"key": "slicewright.dev/offering", "value": offering, "effect": "NoSchedule"}
     old = jobset(

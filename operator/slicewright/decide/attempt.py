@@ -61,7 +61,11 @@ class Follower:
         ]
 
     def _verdict(self) -> Verdict | None:
-        return judge(self._cohort(gone=True), self.cluster[NODES], spot=self.ticket.resolved.capacity == Capacity.SPOT)
+        pods = [pod for pod in self._cohort(gone=True) if self._vital(pod)]
+        return judge(pods, self.cluster[NODES], spot=self.ticket.resolved.capacity == Capacity.SPOT)
+
+    def _vital(self, pod: Pod) -> bool:
+        return not (self.ticket.elastic and pod.worker) or self.jobset.result == "Failed"
 
     def _is_echo(self, verdict: Verdict | None) -> bool:
         """Whether this is the last disruption showing again."""
@@ -125,7 +129,9 @@ class Follower:
             ledger.say(Phase.SUCCEEDED, Reason.COMPLETED, message)
             return
         # A Job waits for ever for a pod that no kubelet can stop, so the JobSet would neither fail nor restart.
-        stuck = [pod for pod in self.children.pods if pod.deleted and pod.live and lost(pod, nodes)]
+        stuck = [
+            pod for pod in self.children.pods if pod.deleted and pod.live and lost(pod, nodes) and self._vital(pod)
+        ]
         if jobset.result != "Failed" and not stuck:
             return
         verdict = self._verdict()

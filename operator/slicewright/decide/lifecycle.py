@@ -33,6 +33,7 @@ class Step:
     spent: bool = False  # the job's present pods have been accounted for
     claim: Claim | None = None
     ask_zones: list[str] = field(default_factory=list)
+    ask_hosts: list[str] = field(default_factory=list)  # read the pods on these nodes for a better message
     wake_at: float | None = None
 
 
@@ -62,6 +63,10 @@ class _Life:
         if not ledger.final:
             self._go_on()
         self._tidy()
+        if not ledger.final:
+            ledger.status.message += "".join(
+                f" {text}" for _, text in ledger.warnings.values() if text not in ledger.status.message
+            )
         # What led to a new JobSet is stored first, unless deciding again would lead there too.
         if stored[0] and stored != (ledger.status.run, ledger.record.choice, False) and step.launch:
             step.launch = ()
@@ -93,11 +98,8 @@ class _Life:
                 status.wanted_pods = ticket.pods
         elif last and not ledger.open and (last.reason, last.job_set) == (Reason.MOVED, jobset.name):
             # It was admitted between our deciding to move it and deleting it.
-            if (
-                not jobset.deleting
-                and not ledger.final
-                and (jobset.result == "Completed" or not (jobset.suspended or last.admitted_at or jobset.result))
-            ):
+            admitted = not (jobset.suspended or last.admitted_at or jobset.result)
+            if not jobset.deleting and not ledger.final and (admitted or jobset.result == "Completed"):
                 last.outcome, last.ended_at, last.reason, last.message = None, None, "", ""
 
     def _follow(self) -> None:
@@ -139,7 +141,6 @@ class _Life:
         if record.work != parsed.work:
             if self._working() and not parsed.spec.suspend and (note := self._edit_waits()):
                 ledger.warnings["UpdatePending"] = note
-                ledger.status.message += f" {note[1]}"
                 return
             ledger.release(Reason.EDITED, "The job's work was edited.")
             ledger.start_run(parsed.work, parsed.place)
@@ -185,11 +186,8 @@ class _Life:
         waiter = Waiter(ledger, self.cluster, wishes)
         if attempt and self.jobset and self.ticket:
             # Other hardware would not cure a bad image, but an edit of where the job runs still moves it.
-            if (
-                ledger.status.reason not in OWN_FAULTS
-                or not attempt.admitted_at
-                or self.ticket.place != ledger.record.place
-            ):
+            blocked = attempt.admitted_at and ledger.status.reason in OWN_FAULTS
+            if not blocked or self.ticket.place != ledger.record.place:
                 waiter.wait(self.jobset, self.ticket, self.children.workload, admitted=bool(attempt.admitted_at))
                 step.upkeep += waiter.writes
         if not ledger.open and not self._held_back():
@@ -199,7 +197,7 @@ class _Life:
                 waiter.claim = None
             else:
                 step.launch = waiter.writes
-        step.claim, step.ask_zones = waiter.claim, waiter.ask_zones
+        step.claim, step.ask_zones, step.ask_hosts = waiter.claim, waiter.ask_zones, waiter.ask_hosts
 
     def _held_back(self) -> bool:
         """Whether the last attempt stands in the way of the next, by its back-off or its pods."""

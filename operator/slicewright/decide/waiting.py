@@ -6,7 +6,7 @@ from slicewright.decide import placement as placing
 from slicewright.decide import room
 from slicewright.decide.build import signature, summary
 from slicewright.decide.ledger import Ledger
-from slicewright.decide.why_queued import checks_pending, why_queued
+from slicewright.decide.why_queued import checks_pending, puzzling_hosts, why_queued
 from slicewright.decide.wishes import describe
 from slicewright.decide.zones import check_zones, machine_types
 from slicewright.model import kinds, labels
@@ -38,6 +38,7 @@ class Waiter:
     writes: tuple[Write, ...] = ()
     claim: Claim | None = None
     ask_zones: list[str] = field(default_factory=list)
+    ask_hosts: list[str] = field(default_factory=list)
 
     @property
     def wish(self) -> Wish:
@@ -146,6 +147,9 @@ class Waiter:
         ledger, status = self.ledger, self.ledger.status
         if mine:
             why = why_queued(ledger.job, mine, workload, self.cluster)
+            self.ask_hosts = (
+                puzzling_hosts(mine.option, workload, self.cluster) if why.reason == Reason.HARDWARE_BUSY else []
+            )
         elif isinstance(found, Refusal) and not (workload and workload.checks):
             why = found
         elif workload and workload.checks:

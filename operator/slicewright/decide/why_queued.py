@@ -1,6 +1,7 @@
 """Why a job that is in a queue has not been admitted. Kueue's words are evidence, never the message."""
 
 import re
+from itertools import islice
 
 from slicewright.decide import room
 from slicewright.manifests.pod import tolerations
@@ -14,6 +15,7 @@ from slicewright.model.refusal import Reason, Refusal
 from slicewright.model.selectors import tolerates
 from slicewright.model.values import count, excerpt, listed
 
+_MOST_HOSTS_READ = 32
 _UNCOVERED = re.compile(r"resource (\S+) unavailable in ClusterQueue")
 _OVER = re.compile(
     r"insufficient quota for (\S+) in flavor ([^\s,]+),.*?request \((\w+)\) > maximum capacity \((\w+)\)"
@@ -37,6 +39,14 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, cluste
         problem=f"The job waits in queue {placement.route.local_queue} for {room.wanted(option)}, and there is room.",
         remedy="If this lasts, check that Kueue runs with its JobSet integration on for this namespace.",
     )
+
+
+def puzzling_hosts(option: Option, workload: Workload | None, cluster: Cluster) -> list[str]:
+    """Hosts that look free to us while Kueue finds no room. We watch only our own pods, so others' may be there."""
+    if not workload or not _NO_FIT.search(workload.pending) or room.free(option, cluster) < room.needed(option):
+        return []
+    idle = (node for node in room.healthy_hosts(option) if room.spare(node, option, cluster) >= option.chips_per_host)
+    return [node.name for node in islice(idle, _MOST_HOSTS_READ)]
 
 
 def checks_pending(workload: Workload) -> Refusal:
@@ -151,20 +161,23 @@ def _never(placement: Placement, words: str) -> Refusal | None:
 
 
 def _busy(placement: Placement, workload: Workload | None, cluster: Cluster) -> Refusal:
-    option, route = placement.option, placement.route
+    option, route, strangers = placement.option, placement.route, cluster.usage.strangers
     free, total, words = room.free(option, cluster), room.total(option, cluster), workload.pending if workload else ""
     problem = (
         f"The job needs {room.wanted(option)} ({count(option.chips, room.noun(option))}), and {free} of {total} are "
         "free"
     )
-    if free >= room.needed(option):
-        short = _BUSY.search(words)
-        if short and not route.ours:
-            problem += f", but ClusterQueue {route.cluster_queue} is {short[3]} {short[1]} short of quota"
-        else:
-            problem += " of Slicewright's jobs, but other pods or podTemplate's affinity are in the way"
-    elif not option.topology and not option.offering.scalable:
-        gap = max((room.spare(node, option, cluster) for node in room.healthy_hosts(option)), default=0)
+    short = _BUSY.search(words)
+    if free >= room.needed(option) and short and not route.ours:
+        problem += f", but ClusterQueue {route.cluster_queue} is {short[3]} {short[1]} short of quota"
+    elif free >= room.needed(option):
+        held = sum(strangers.get(node.name, 0) for node in option.hosts)
+        problem += " of Slicewright's jobs, but " + (
+            f"pods outside it hold {count(held, room.noun(option))}" if held else "Kueue finds no place for the pods"
+        )
+    if not option.topology and not option.offering.scalable:
+        hosts = room.healthy_hosts(option)
+        gap = max((room.spare(node, option, cluster) - strangers.get(node.name, 0) for node in hosts), default=0)
         if 0 < gap < option.chips_per_host:
             problem += f"; the largest gap on one host is {count(gap, room.noun(option))}"
     holders = cluster.usage.holders.get(route.flavor, {})

@@ -32,12 +32,16 @@ def topology(name: str, levels: tuple[str, ...]) -> Json:
     return kinds.TOPOLOGY.new(name, labels=labels.OURS) | {"spec": spec}
 
 
+def _amount(number: float) -> str:
+    return {1e9: "1G", 1e18: "1E"}.get(number) or str(int(number))
+
+
 def cluster_queue_spec(
     quotas: Mapping[str, Mapping[str, float]], checks: Mapping[str, tuple[str, ...]], namespaces: Json
 ) -> Json:
     """Usable as a merge patch too: None removes a field."""
     flavors = [
-        {"name": name, "resources": [{"name": each, "nominalQuota": f"{int(limit)}"} for each, limit in quota.items()]}
+        {"name": name, "resources": [{"name": each, "nominalQuota": _amount(limit)} for each, limit in quota.items()]}
         for name, quota in quotas.items()
     ]
     # One group, as a pod set under Topology-Aware Scheduling takes all its resources from one flavor.

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from sys import intern
 
@@ -18,6 +18,12 @@ _TELLING_EVENTS = frozenset(
 
 def _chips(resources: Json) -> int:
     return next((math.ceil(quantity(resources[name])) for name in _CHIP_RESOURCES if name in resources), 0)
+
+
+def pod_chips(pod: Json) -> int:
+    """Its TPU chips or GPUs, or if it has none its CPUs."""
+    requests = [each.get("resources", {}).get("requests", {}) for each in pod["spec"]["containers"]]
+    return _chips({name: sum(quantity(each.get(name, 0)) for each in requests) for name in set().union(*requests)})
 
 
 def _owner(obj: Json, kind: str) -> Json | None:
@@ -68,6 +74,7 @@ class Workload:
     jobset: str = ""  # its uid; empty for the workloads of others, which count only as usage
     created: float = 0
     usage: Mapping[str, int] = field(default_factory=dict)  # chips reserved, by flavor
+    hosts: tuple[str, ...] = ()  # the host names that Kueue chose
     pending: str = ""  # Kueue's words for why there is no quota
     checks: tuple[tuple[str, str], ...] = ()  # name and message of those not ready
     admitted: bool = False
@@ -78,11 +85,21 @@ class Workload:
     refused: str = ""  # why Kueue will not go on with it
 
 
+def _hosts(assignment: Json) -> Iterator[str]:
+    """Kueue stores names that are alike as a shared prefix and suffix around their roots."""
+    for part in assignment["slices"] if labels.HOSTNAME in assignment.get("levels", ()) else ():
+        values = part["valuesPerLevel"][-1]
+        names = values.get("individual") or {"roots": [values["universal"]]}
+        yield from (intern(names.get("prefix", "") + root + names.get("suffix", "")) for root in names["roots"])
+
+
 def read_workload(obj: Json) -> Workload:
     status, found, owner = obj.get("status") or {}, conditions(obj), _owner(obj, "JobSet")
     usage: dict[str, int] = {}
+    hosts: list[str] = []
     if not holds(found, "Finished"):
         for assignment in (status.get("admission") or {}).get("podSetAssignments") or ():
+            hosts += _hosts(assignment.get("topologyAssignment") or {})
             flavors = assignment.get("flavors") or {}
             flavor = next((flavors[name] for name in _CHIP_RESOURCES if name in flavors), "")
             usage[flavor] = usage.get(flavor, 0) + _chips(assignment.get("resourceUsage") or {})
@@ -92,6 +109,7 @@ def read_workload(obj: Json) -> Workload:
         jobset=owner["uid"] if owner else "",
         created=seconds(obj["metadata"]["creationTimestamp"]),
         usage=usage,
+        hosts=tuple(hosts),
         pending="" if usage else intern(excerpt(found.get("QuotaReserved", {}).get("message", ""), 4000)),
         checks=tuple(
             (check["name"], excerpt(check.get("message", "")))
@@ -124,6 +142,7 @@ class Pod:
     jobset: str = ""
     restart: int = 0
     group: str = ""  # the child Job: one slice
+    worker: bool = True
     node: str = ""
     sent_to: str = ""  # the host name that Kueue chose
     chips: int = 0
@@ -163,7 +182,6 @@ def read_pod(obj: Json) -> Pod | None:
         elif (wait := state.get("waiting")) and wait.get("reason") not in ("ContainerCreating", "PodInitializing"):
             waiting = waiting or (wait.get("reason", ""), container.get("image", ""), excerpt(wait.get("message", "")))
     scheduled = found.get("PodScheduled", {})
-    requests = {k: v for each in spec["containers"] for k, v in each.get("resources", {}).get("requests", {}).items()}
     grace = meta.get("deletionGracePeriodSeconds", 0)
     return Pod(
         name=meta["name"],
@@ -172,9 +190,10 @@ def read_pod(obj: Json) -> Pod | None:
         jobset=intern(marks.get(labels.JOBSET_NAME, "")),
         restart=int(marks[labels.RESTART]),
         group=intern(marks.get("batch.kubernetes.io/job-name", "")),
+        worker=marks.get(labels.REPLICATED_JOB) == "worker",
         node=spec.get("nodeName", ""),
         sent_to=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
-        chips=_chips(requests),
+        chips=pod_chips(obj),
         phase=intern(status.get("phase", "Pending")),
         deleted=seconds(meta["deletionTimestamp"]) - grace if "deletionTimestamp" in meta else 0,
         disruption=found["DisruptionTarget"].get("reason", "Evicted") if holds(found, "DisruptionTarget") else "",

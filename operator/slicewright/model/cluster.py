@@ -71,6 +71,7 @@ class Usage:
     busy: Counter[str] = field(default_factory=Counter)  # chips, by node
     holders: dict[str, dict[str, float]] = field(default_factory=dict)  # by flavor: Workloads, and when each was made
     lines: dict[str, dict[str, int]] = field(default_factory=dict)  # by offering: waiting jobs, and their chips
+    strangers: dict[str, int] = field(default_factory=dict)  # chips of others' pods, on the few nodes just read
     leftover: frozenset[str] = frozenset()  # host names that run jobs of a retired flavor
     memo: Memo = field(default_factory=Memo)
 

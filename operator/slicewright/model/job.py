@@ -34,6 +34,7 @@ class Job:
     created: float
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
+    owner: str = ""  # the uid of its controller, such as a schedule
     deleting: bool
     spec_json: bytes
     status_json: bytes
@@ -106,6 +107,7 @@ def read_job(obj: Json) -> Job:
         annotations={
             key: value for key, value in (meta.get("annotations") or {}).items() if key.startswith("provreq.kueue.")
         },
+        owner=next((each["uid"] for each in meta.get("ownerReferences") or () if each.get("controller")), ""),
         deleting="deletionTimestamp" in meta,
         spec_json=_encode(obj.get("spec") or {}),
         status_json=encode_status(obj.get("status") or {}),

@@ -193,4 +193,5 @@ class Ticket(Stored):
     hardware: str
     resolved: Resolved
     pods: int
+    elastic: bool = False  # the job goes on when workers fail, so only its other pods are judged
     warnings: dict[str, tuple[str, str]] = {}  # condition type: reason and message

@@ -34,7 +34,9 @@ class Events:
     def post(self, note: Note) -> None:
         level = logging.WARNING if note.warning else logging.INFO
         # Messages may quote a program's last words or the API server's, so the log gets only the reason.
-        log.log(level, "%s %s: %s", note.resource.kind, f"{note.namespace}/{note.name}".lstrip("/"), note.reason)
+        fields = {"kind": note.resource.kind, "namespace": note.namespace, "object": note.name, "reason": note.reason}
+        key = f"{note.namespace}/{note.name}".lstrip("/")
+        log.log(level, "%s %s: %s", note.resource.kind, key, note.reason, extra=fields)
         self._backlog.append((note, time.time()))
         self._filled.set()
 

@@ -14,6 +14,7 @@ from slicewright.model.status import JobStatus, Outcome, Phase
 from slicewright.reconcile.events import Events, Note
 from slicewright.reconcile.lines import Lines
 from slicewright.reconcile.queue import WorkQueue
+from slicewright.reconcile.strangers import Strangers
 from slicewright.reconcile.writes import apply
 from slicewright.state.world import World
 
@@ -34,6 +35,7 @@ class Jobs:
     def __init__(self, kube: Kube, world: World, events: Events) -> None:
         self._kube, self._world, self._events = kube, world, events
         self._refused: dict[str, _Refused] = {}
+        self._strangers = Strangers(kube, world.usage)
         self.queue = WorkQueue(self._reconcile)
         self.lines = Lines(world.usage)
         self.ask_zones: Callable[[str], None] = lambda _: None
@@ -45,12 +47,17 @@ class Jobs:
         if step and step[1].confirm:
             await self._confirm(step[0])
             step = self._decide(key, confirmed=True)
+        if step and await self._strangers.read(step[1].ask_hosts):
+            step = self._decide(key, confirmed=False)
         if not step:
             self._refused.pop(key, None)
             self.queue.forget(key)
             self._wake_calmly(self.lines.update(key, None))
             return
         job, decided = step
+        if decided.confirm:
+            self.queue.wake(key)
+            return
         # Taken before any write, so that the next job's decision sees it.
         self._wake_calmly(self.lines.update(key, decided.claim))
         for machine_type in decided.ask_zones:

@@ -132,7 +132,7 @@ class WorkQueue:
         except Exception as error:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             expected = isinstance(error, (*FAILURES, NotLeader))
-            log.warning("Could not reconcile %s: %r", key, error, exc_info=not expected)
+            log.warning("Could not reconcile %s: %r", key, error, exc_info=not expected, extra={"key": key})
             self.wake_in(key, min(0.1 * 2 ** min(failures, 10), 30))
         for observer in self.observers:
             observer(time.monotonic() - began, key in self._failures)

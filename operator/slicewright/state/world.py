@@ -97,9 +97,5 @@ class World:
         return replace(inventory, gke_wanted=self.gke_wanted, gke_problem=self.gke_problem)
 
     def _hosts_of(self, flavors: tuple[str, ...]) -> frozenset[str]:
-        family, nodes = self.family, self[NODES].views
-        workloads = (family.workloads.views[key] for flavor in flavors for key in self.usage.holders.get(flavor, ()))
-        pods = (
-            family.pods.views[key] for each in workloads for key in family.pods_of[family.owner_of.get(each.jobset, "")]
-        )
-        return frozenset(nodes[pod.node].hostname for pod in pods if pod.live and pod.node in nodes)
+        holders = (key for flavor in flavors for key in self.usage.holders.get(flavor, ()))
+        return frozenset(host for key in holders for host in self[WORKLOADS].views[key].hosts)
