@@ -64,9 +64,10 @@ def test_a_job_takes_the_most_stable_offering_with_room_and_moves_while_it_waits
     cluster.add_pools(SPOT, RESERVED, V6E_2X2)
     wait_quota(cluster, 4, 4, 4)
     cluster.wait_for(lambda: all_active(cluster))
-    for name in "abcd":
+    for name in "abc":
         cluster.submit(name, accelerator="v6e-4")
     assert [running_pools(cluster, name) for name in "abc"] == [{"reserved"}, {"v6e-2x2"}, {"spot"}]
+    cluster.submit("d", accelerator="v6e-4")
     assert cluster.wait_job("d", "Queued", "HardwareBusy")["status"]["resolved"]["capacity"] == "Reservation"
     cluster.finish_pods("c")
     assert running_pools(cluster, "d") == {"spot"}

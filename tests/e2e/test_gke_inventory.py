@@ -175,15 +175,15 @@ def test_zones_confine_a_job_and_are_checked_before_anything_is_created(cluster)
     assert running_pools(cluster, "b") == {"in-b"}
     cluster.submit("b-too", accelerator="h100-80gb-8", zones=[ZONES[1]])
     cluster.wait_job("b-too", "Queued", "HardwareBusy")
-    assert "google.cloud.compute" not in cluster.operator.log()
 
 
 def test_a_zone_check_that_cannot_be_made_is_mentioned_and_the_job_goes_on(cluster):
-    cluster.set_fleet(autoProvisioning={"limits": {"nvidia-l4": 2}})
+    cluster.set_fleet(autoProvisioning={"limits": {"nvidia-l4": 2}, "outOfStock": True})
     cluster.google_error("compute", "permission")
     use_gke(cluster)
     cluster.submit("train", accelerator="l4-1", zones=[ZONES[0]])
-    cluster.wait_job("train", "Running", message="compute.machineTypes")
+    job = cluster.wait_job("train", "Starting", "WaitingForNodes", message="compute.machineTypes")
+    assert condition(job, "ZonesUnchecked")["status"] == "True"
 
 
 def test_sixty_offerings_leave_every_queue_active(cluster):

@@ -150,7 +150,9 @@ class Follower:
     def _saved_and_left(self) -> bool:
         """A program that saves a checkpoint on SIGTERM and exits 0 looks to its Job like one that finished."""
         pods = self._cohort(gone=True)
-        if not self.admitted or not any(pod.cut_short and pod.phase == "Succeeded" for pod in pods):
+        if not self.admitted or not any(
+            pod.cut_short and pod.phase == "Succeeded" and self._vital(pod) for pod in pods
+        ):
             return False
         verdict = self._verdict()
         if not verdict or not verdict.disruption:

@@ -77,7 +77,7 @@ def _answer(stock: Stock, gke: GkeCluster | None) -> str:
     part = GkeCluster(pools=stock.pools)
     if stock.offering.supply == Supply.PROVISIONED:
         name = stock.offering.accelerator
-        pools = tuple(pool for pool in gke.pools if name in future_node(pool).labels.values())
+        pools = tuple(pool for pool in gke.pools if not pool.provisioned and name in future_node(pool).labels.values())
         part = replace(gke, pools=pools, limits={key: limit for key, limit in gke.limits.items() if key == name})
     ordered = replace(part, pools=tuple(sorted(part.pools, key=lambda pool: pool.name)))
     return _GKE_JSON.dump_json(ordered, exclude_defaults=True).decode()

@@ -144,7 +144,7 @@ def _slice(option: Option, topology: str, level: str) -> Option:
     hosts = max(math.prod(parse_shape(topology)) // option.chips_per_host, 1)
     selector, terms = dict(option.selector), list(option.terms)
     if level.startswith(labels.PARTITION_PREFIX):
-        terms += [term(level, "Exists"), term(labels.state_key(level), "NotIn", labels.BAD_PARTITION_STATES)]
+        terms.append(term(labels.state_key(level), "NotIn", labels.BAD_PARTITION_STATES))
     elif level == labels.POOL and hosts > 1:
         # GKE wants the pods of a pool with a workload policy to name it.
         policies = {node.labels.get(labels.POLICY, "") for node in (*option.hosts, *option.stock.examples)}

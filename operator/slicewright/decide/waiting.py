@@ -87,12 +87,12 @@ class Waiter:
             if not (isinstance(current, Refusal) and current.final):
                 break
             record.choice = (record.choice + 1) % len(found)
-        current = found[record.choice % len(found)]
-        if isinstance(current, Refusal):
-            return current
-        if current:
-            self.ledger.warnings["ZonesUnchecked"] = ("CheckFailed", f"The zones were not checked. {current}")
-        return None
+        return self._note_zones(found[record.choice % len(found)])
+
+    def _note_zones(self, result: Refusal | str) -> Refusal | None:
+        if result and isinstance(result, str):
+            self.ledger.warnings["ZonesUnchecked"] = ("CheckFailed", f"The zones were not checked. {result}")
+        return result if isinstance(result, Refusal) else None
 
     def _try(self) -> placing.Launch | Refusal:
         job, record = self.ledger.job, self.ledger.record
@@ -128,6 +128,7 @@ class Waiter:
                 why = "The job was edited." if ticket.place != record.place else "The hardware or its queue changed."
                 ledger.release(Reason.MOVED, why)
                 return
+        self._note_zones(check_zones(self.wish, cluster))
         if not admitted:
             self._explain(mine, found, workload)
         if not reserved and (lack := placing.lacking(job, cluster)):

@@ -118,7 +118,9 @@ def _tpu_faults(hardware: Hardware, named: Named, shape: Shape, inventory: Inven
     text, size = hardware.accelerator, math.prod(shape)
     if (hardware.nodes or 1) > 1 or hardware.gpus_per_node or hardware.gpu_share:
         yield invalid(f"{text} is a TPU, and nodes, gpusPerNode and gpuShare are for GPUs.", "Use topology and slices.")
-    offerings = (stock.offering for stock in inventory.stocks.values())
+    offerings = (
+        stock.offering for stock in inventory.stocks.values() if named.machine_type in ("", stock.offering.machine_type)
+    )
     live = any((each.accelerator, each.topology) == (named.accelerator, show_shape(shape)) for each in offerings)
     if hardware.topology and not parse_shape(hardware.topology):
         yield bad_shape(f"{excerpt(hardware.topology)!r} is not a slice shape.", "Write it as 4x4 or 4x4x8.")

@@ -193,5 +193,6 @@ class Ticket(Stored):
     hardware: str
     resolved: Resolved
     pods: int
+    storage_classes: list[str] = []  # those that its pods will ask for
     elastic: bool = False  # the job goes on when workers fail, so only its other pods are judged
     warnings: dict[str, tuple[str, str]] = {}  # condition type: reason and message

@@ -21,6 +21,8 @@ async def apply(write: Write, kube: Kube, world: World) -> None:
             if error.status != 409:
                 raise
             result = await kube.get(write.resource, write.namespace, write.name) if store else None
+            if store and not result:
+                raise
     elif write.patch:
         patch = write.patch | {"metadata": write.patch.get("metadata", {}) | same}
         result = await kube.patch(write.resource, write.namespace, write.name, patch)

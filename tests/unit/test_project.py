@@ -1,0 +1,56 @@
+"""What must hold of the repository itself."""
+
+import json
+import re
+
+import pytest
+
+from slicewright.model.crd import crds
+from slicewright.model.refusal import Reason
+from slicewright.model.spec import JobSpec
+from tools.generate import ROOT, generated
+
+FILES = {path: text for path, text in generated().items() if path.parent.name in ("crds", "docs")}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_generated_files_are_fresh(path):
+    assert path.read_text() == FILES[path], "run `make generate`"
+
+
+@pytest.mark.parametrize("crd", crds(), ids=lambda crd: crd["spec"]["names"]["kind"])
+def test_a_crd_fits_a_client_side_apply_and_describes_every_field(crd):
+    assert len(json.dumps(crd)) < 256 * 1024
+
+    def undescribed(schema, path):
+        for name, field in schema.get("items", schema).get("properties", {}).items():
+            yield from [f"{path}.{name}"] * ("description" not in field)
+            yield from undescribed(field, f"{path}.{name}")
+
+    root = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    assert [path for part in ("spec", "status") for path in undescribed(root[part], part)] == []
+
+
+def test_the_source_root_does_not_shadow_pythons_operator_module():
+    assert not (ROOT / "operator/__init__.py").exists()
+
+
+def test_the_page_of_reasons_lists_each_one_with_a_remedy():
+    rows = re.findall(r"^\| `(\w+)` \|(.+)\|(.+)\|$", (ROOT / "docs/reasons.md").read_text(), re.MULTILINE)
+    assert sorted(name for name, meaning, remedy in rows if meaning.strip() and remedy.strip()) == sorted(Reason)
+
+
+def test_every_reason_is_given_somewhere():
+    source = "".join(path.read_text() for path in (ROOT / "operator").rglob("*.py"))
+    assert [reason for reason in Reason if not re.search(rf"Reason\.{reason.name}\b", source)] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_fingerprints_never_change_since_an_upgrade_must_start_no_run():
+    spec = JobSpec.model_validate({"accelerator": "v6e-16", "image": "a:1", "command": ["x"], "zones": ["z"]})
+    assert spec.versions() == ("6c43cdf3880d", "8c028f8f88e3")
