@@ -3,19 +3,22 @@
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
 
 import aiohttp
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
+from kubernetes.aio.config import incluster_config, kube_config
 
 from slicewright.model.kinds import Resource
 from slicewright.model.values import Json, excerpt
 
 PAGE = 250
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 
 
 class ApiError(Exception):
@@ -34,23 +37,26 @@ FAILURES = (ApiError, aiohttp.ClientError, OSError, TimeoutError)
 
 
 class Kube:
-    def __init__(self, settings: Configuration, context: str | None) -> None:
-        self.settings, self.context = settings, context
+    def __init__(self, settings: Configuration, context: str | None, kubeconfig: str = "") -> None:
+        self.settings, self.context, self.kubeconfig = settings, context, kubeconfig
+        self.namespace = "default"  # the context's, or the pod's own
         self.client = ApiClient(settings)
         self.may_write: Callable[[], bool] = lambda: True
 
     @classmethod
-    async def connect(cls, context: str | None = None) -> Self:
+    async def connect(cls, context: str | None = None, kubeconfig: str = "") -> Self:
         """From the kubeconfig, as kubectl finds it, or else from inside a pod."""
         settings = Configuration()
-        await _load(settings, context)
-        return cls(settings, context)
+        context, namespace = await _load(settings, context, kubeconfig)
+        kube = cls(settings, context, kubeconfig)
+        kube.namespace = namespace
+        return kube
 
     async def close(self) -> None:
         await self.client.close()
 
     async def renew_credentials(self) -> None:
-        await _load(self.settings, self.context)
+        await _load(self.settings, self.context, self.kubeconfig)
 
     async def headers(self) -> dict[str, str]:
         auth = (await self.settings.auth_settings()).get("BearerToken")
@@ -99,9 +105,9 @@ class Kube:
             return None
 
     async def pages(
-        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = ""
+        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "", size: int = PAGE
     ) -> AsyncIterator[Json]:
-        query = {"limit": PAGE, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
+        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
         while True:
             page = await self.request("GET", resource.path(namespace), query=query)
             yield page
@@ -147,14 +153,28 @@ class Kube:
         return int((await self.request("PUT", path, body, **options))["metadata"]["resourceVersion"])
 
 
-async def _load(settings: Configuration, context: str | None) -> None:
-    path = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if _in_a_pod(path):
+async def _load(settings: Configuration, context: str | None, kubeconfig: str) -> tuple[str | None, str]:
+    """Returns the context that was used, so that a later `use-context` moves nothing, and its namespace."""
+    path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    try:
+        if _exists(path):
+            # Of several files kubectl takes the first that names a context, and the library the last.
+            files = kube_config.KubeConfigMerger(path).config_files.values()
+            context = context or next(filter(None, (each.get("current-context") for each in files)), None)
+            loader = await config.load_kube_config(path, context, settings, persist_config=False)
+            return context, loader.current_context["context"].get("namespace") or "default"
+        if kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise ConfigError(f"there is no file {path}")
         config.load_incluster_config(settings)
-    else:
-        await config.load_kube_config(path, context, settings, persist_config=False)
+        return None, _own_namespace()
+    except (yaml.YAMLError, TypeError, AttributeError, KeyError, ValueError):
+        raise ConfigError(f"{path} is not a kubeconfig") from None
 
 
-def _in_a_pod(kubeconfig: str) -> bool:
-    files = (os.path.expanduser(each) for each in kubeconfig.split(os.pathsep))
-    return "KUBERNETES_SERVICE_HOST" in os.environ and not any(map(os.path.exists, files))
+def _exists(kubeconfig: str) -> bool:
+    return any(os.path.exists(os.path.expanduser(each)) for each in kubeconfig.split(os.pathsep))
+
+
+def _own_namespace() -> str:
+    file = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
+    return file.read_text().strip() if file.exists() else "default"

@@ -1,0 +1,157 @@
+"""`slicewright capacity` and `slicewright doctor`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from slicewright.cli import terminal
+from slicewright.cli.common import FAILED, Problem, cluster_options, load_client, output_option, run
+
+if TYPE_CHECKING:
+    from slicewright.client import AsyncClient
+    from slicewright.client.survey import Survey
+    from slicewright.decide.capacity import Tally
+
+_BAR = 16
+# Each state has its own sign, so that the bars also read without colour.
+_STATES = {"busy": ("█", "#", "blue"), "free": ("░", "-", "green"), "broken": ("x", "x", "red")}
+_STATES |= {"scalable": ("·", ".", "cyan")}
+
+
+@click.command(short_help="Show what is busy, free, broken and scalable.")
+@click.argument("names", metavar="[ACCELERATOR]...", nargs=-1)
+@output_option()
+@cluster_options
+def capacity(names: tuple[str, ...], output: str | None) -> None:
+    """Show each offering's busy, free, broken and scalable slices, and the jobs that wait for it."""
+
+    async def look(client: AsyncClient) -> Survey:
+        from slicewright.client import survey
+
+        return await survey.live((await client.connect())[0])
+
+    seen = run(look)
+    from dataclasses import asdict
+
+    from slicewright.decide.capacity import tallies
+
+    if "Node" in seen.unread:
+        raise Problem(seen.unread["Node"])
+    words = [name.strip().lower() for name in names]
+    found = [
+        each for each in tallies(seen.cluster) if not words or any(word in each.hardware.lower() for word in words)
+    ]
+    blind = [kind for kind in ("Workload", "Pod") if kind in seen.unread]
+    if blind:
+        raise Problem(f"What is busy cannot be told. {seen.unread[blind[0]]}")
+    if output:
+        terminal.dump(output, [asdict(each) | {"waiting": list(each.waiting)} for each in found])
+    elif found:
+        click.echo("\n".join([*_picture(found), *_asides(seen)]))
+    else:
+        click.echo(
+            "\n".join([f"The cluster has no {'such ' if words else ''}hardware that a job could use.", *_asides(seen)])
+        )
+    if seen.unread:
+        click.echo(terminal.safe(f"This may be incomplete. {seen.gap}"), err=True)
+
+
+def _sign(state: str, times: int) -> str:
+    fancy, plain, colour = _STATES[state]
+    drawn = terminal.width() < sys.maxsize and "utf" in (sys.stdout.encoding or "").lower()
+    return click.style((fancy if drawn else plain) * times, fg=colour)
+
+
+def _bar(tally: Tally) -> str:
+    amounts = {state: getattr(tally, state) for state in _STATES}
+    amounts["scalable"] = max(tally.busy, 1) if tally.scalable is None else tally.scalable
+    total = sum(amounts.values())
+    if not total:
+        return " " * _BAR
+    # One broken slice in a thousand must still show.
+    cells = {state: max(round(_BAR * amount / total), 1) for state, amount in amounts.items() if amount}
+    cells[max(cells, key=lambda state: cells[state])] += _BAR - sum(cells.values())
+    return "".join(_sign(state, times) for state, times in cells.items())
+
+
+def _picture(found: list[Tally]) -> Iterator[str]:
+    from slicewright.model.values import count, listed
+
+    names = [
+        ("HARDWARE", "CAPACITY"),
+        *((terminal.safe(each.hardware), terminal.safe(each.capacity)) for each in found),
+    ]
+    sizes = terminal.widths(names)
+
+    def left(row: tuple[str, str]) -> str:
+        return terminal.table_row(row, sizes).ljust(sum(sizes) + 4)
+
+    yield click.style(f"{left(names[0])}{'':{_BAR}} BUSY FREE BROKEN SCALE", bold=True)
+    for row, each in zip(names[1:], found, strict=True):
+        scalable = "any" if each.scalable is None else each.scalable or "-"
+        numbers = f"{each.busy or '-':>4} {each.free or '-':>4} {each.broken or '-':>6} {scalable:>5}"
+        yield f"{left(row)}{_bar(each)} {numbers} {each.unit}s"
+        if each.waiting:
+            lead = click.style(f"  {count(len(each.waiting), 'job')} waiting: ", fg="yellow")
+            yield terminal.wrapped(lead, listed(list(each.waiting), 3))
+    yield ""
+    yield "   ".join(f"{_sign(state, 2)} {state}" for state in _STATES)
+
+
+def _asides(seen: Survey) -> Iterator[str]:
+    from slicewright.model.values import count
+
+    statuses = (job.get("status") or {} for job in seen.jobs)
+    if pending := Counter(each.get("reason", "") for each in statuses if each.get("phase") == "Pending"):
+        reasons = ", ".join(f"{number} {reason}" for reason, number in pending.most_common(4))
+        yield terminal.wrapped("", f"In no queue yet: {count(pending.total(), 'job')} ({reasons}).")
+    if aside := seen.cluster.inventory.set_aside:
+        yield f"Not counted: {count(len(aside), 'mislabelled node')}; `doctor` has the fix."
+
+
+@click.command(short_help="Find what is wrong with the cluster's set-up.")
+@click.option("--gke-cluster", metavar="PATH", help="Also try to read projects/P/locations/L/clusters/C as you.")
+@click.option("--gke-endpoint", default="", hidden=True)
+@click.option("--compute-endpoint", default="", hidden=True)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@output_option()
+@cluster_options
+def doctor(gke_cluster: str | None, gke_endpoint: str, compute_endpoint: str, strict: bool, output: str | None) -> None:
+    """Check Kueue, JobSet, the operator, GKE, nodes and flavors, and give the fix for each fault.
+
+    It changes nothing. The exit code is 3 if it finds an error.
+    """
+    load_client()
+    from dataclasses import asdict
+
+    from slicewright.adapters.gke import Google
+    from slicewright.client.checkup import gather
+    from slicewright.decide.doctor import Facts, Level, examine
+
+    try:
+        google = (
+            Google(gke_cluster, gke_endpoint=gke_endpoint, compute_endpoint=compute_endpoint) if gke_cluster else None
+        )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+    async def look(client: AsyncClient) -> Facts:
+        return await gather(*await client.connect(), google)
+
+    findings = examine(run(look))
+    if output:
+        terminal.dump(output, [asdict(each) for each in findings])
+    for each in findings if not output else ():
+        click.echo(
+            terminal.wrapped(f"{terminal.painted(each.level, f'{each.level:<8}')} {each.topic:<9}", each.message)
+        )
+        if each.fix:
+            # Never folded, as it may be a command to copy.
+            click.echo(f"{'':9}{click.style('Fix:', bold=True)} {terminal.safe(each.fix)}")
+    if any(each.level == Level.ERROR or (strict and each.level == Level.WARNING) for each in findings):
+        raise click.exceptions.Exit(FAILED)

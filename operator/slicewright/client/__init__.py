@@ -1,0 +1,38 @@
+"""The Python client. Its names are also those of the package: `from slicewright import Client`."""
+
+from slicewright.client.asynchronous import AsyncClient
+from slicewright.client.blocking import Client
+from slicewright.client.errors import (
+    Forbidden,
+    InvalidJob,
+    JobExists,
+    JobNotFound,
+    NoLogs,
+    NotInstalled,
+    SlicewrightError,
+    Unreachable,
+    WaitTimeout,
+)
+from slicewright.client.job import Job
+from slicewright.client.logs import LogLine
+from slicewright.model.spec import JobSpec
+from slicewright.model.status import JobStatus, Phase
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Forbidden",
+    "InvalidJob",
+    "Job",
+    "JobExists",
+    "JobNotFound",
+    "JobSpec",
+    "JobStatus",
+    "LogLine",
+    "NoLogs",
+    "NotInstalled",
+    "Phase",
+    "SlicewrightError",
+    "Unreachable",
+    "WaitTimeout",
+]

@@ -1,0 +1,129 @@
+"""Checks a job before it is sent, and says what is wrong in its author's terms."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from slicewright.client.errors import InvalidJob
+from slicewright.decide.wishes import wishes_of
+from slicewright.model import kinds
+from slicewright.model.cluster import Cluster
+from slicewright.model.job import read_job
+from slicewright.model.refusal import Refusal
+from slicewright.model.schema import DNS_NAME
+from slicewright.model.spec import JobSpec
+from slicewright.model.values import Json, excerpt, listed, slug
+
+_KEPT_METADATA = ("name", "namespace", "labels", "annotations")
+# What `kubectl get -o yaml` adds, so that a saved job can be sent again.
+_SERVER_METADATA = (
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences", "finalizers"),
+    *("deletionTimestamp", "deletionGracePeriodSeconds", "generateName"),
+)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def checked_name(name: object, what: str = "job") -> str:
+    """Names go into URLs and selectors, so nothing else may pass for one."""
+    if not isinstance(name, str) or len(name) > 63 or not re.fullmatch(DNS_NAME, name):
+        hint = f", as in {better}" if (better := slug(str(name), 63)) and better != str(name) else ""
+        raise InvalidJob(
+            f"{excerpt(repr(name), 80)} is no {what} name. Use up to 63 lower-case letters, digits and hyphens{hint}."
+        )
+    return name
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    known = {choice.lower(): choice for choice in choices}
+    return next((known[each] for each in difflib.get_close_matches(word.lower(), known, 1)), "")
+
+
+def checked_spec(spec: JobSpec | Mapping[str, Any], *, python_names: bool = True) -> Json:
+    """The fields that were set, in their tidy form."""
+    given = spec if isinstance(spec, JobSpec) else {key: value for key, value in spec.items() if value is not None}
+    try:
+        parsed = JobSpec.model_validate(given, by_name=python_names)
+    except ValidationError as error:
+        found = error.errors()
+        # A misspelt field is also a missing one, and saying so twice helps nobody.
+        meant = {_meant(each["loc"]) for each in found if each["type"] == "extra_forbidden"}
+        faults = [_fault(each) for each in found if each["type"] != "missing" or each["loc"][-1] not in meant]
+        raise InvalidJob(" ".join(faults[:4]) + (f" There are {len(faults) - 4} more." if faults[4:] else "")) from None
+    return parsed.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def _fields(path: tuple[int | str, ...]) -> Json:
+    from slicewright.model.crd import schema_of
+
+    schema = schema_of(JobSpec)
+    for step in path:
+        schema = schema.get("items", {}) if isinstance(step, int) else schema.get("properties", {}).get(step, {})
+    return dict(schema.get("properties", {}))
+
+
+def _meant(path: tuple[int | str, ...]) -> str:
+    return nearest(str(path[-1]), _fields(path[:-1]))
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    path = error["loc"]
+    where = excerpt("spec" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path), 120)
+    if error["type"] == "extra_forbidden":
+        if meant := _meant(path):
+            return f"{where} is no field; did you mean {meant}?"
+        return f"{where} is no field; there are {listed(list(_fields(path[:-1])))}."
+    if error["type"] == "missing":
+        return f"{where} is required."
+    words = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    quote = "; put it in quotes" if error["type"] == "string_type" and isinstance(error["input"], int | float) else ""
+    return f"{where} is {excerpt(repr(error['input']), 40)}, and {words[0].lower()}{words[1:].rstrip('.')}{quote}."
+
+
+def checked(document: Json) -> Json:
+    """A whole AcceleratorJob as someone wrote it, reduced to what a create sends."""
+    _only(document, ("apiVersion", "kind", "metadata", "spec", "status"), "")
+    if document.get("apiVersion") != kinds.JOB.api_version:
+        raise InvalidJob(f"apiVersion must be {kinds.JOB.api_version}.")
+    meta, spec = document.get("metadata"), document.get("spec")
+    if not isinstance(meta, dict) or not isinstance(spec, dict):
+        raise InvalidJob("A job needs metadata with a name, and spec with an accelerator and an image, indented.")
+    _only(meta, (*_KEPT_METADATA, *_SERVER_METADATA), "metadata.")
+    if "name" not in meta:
+        raise InvalidJob("metadata.name is required: it is what makes a second submit harmless.")
+    marks = {}
+    for part in ("labels", "annotations"):
+        given = meta.get(part) or {}
+        if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
+            raise InvalidJob(f"metadata.{part} must map names to text; put numbers in quotes.")
+        if kept := {key: value for key, value in given.items() if key != _LAST_APPLIED}:
+            marks[part] = kept
+    namespace = checked_name(meta["namespace"], "namespace") if meta.get("namespace") else ""
+    head = kinds.JOB.new(checked_name(meta["name"]), namespace, **marks)
+    return head | {"spec": checked_spec(spec, python_names=False)}
+
+
+def _only(given: Json, known: tuple[str, ...], prefix: str) -> None:
+    for name in given:
+        if name not in known:
+            meant = nearest(name, known) or (f"spec.{name}" if name in _fields(()) else "")
+            raise InvalidJob(
+                f"{prefix}{excerpt(name, 80)} is no field" + (f"; did you mean {meant}?" if meant else ".")
+            )
+
+
+def mistake(manifest: Json, cluster: Cluster | None = None) -> Refusal | None:
+    """What the operator would fail the job for at once. Without a cluster, by the catalog alone."""
+    found = wishes_of(read_job(manifest), cluster or Cluster())
+    return found if isinstance(found, Refusal) else None
+
+
+def same_work(one: Json, other: Json) -> bool:
+    """Whether two specs say the same, however they spell it. Suspending a job does not make it another."""
+    try:
+        first, second = (JobSpec.model_validate(each | {"suspend": False}).dump() for each in (one, other))
+    except ValidationError:
+        return False
+    return first == second

@@ -1,0 +1,160 @@
+"""Requests and watches that outlast a bad network, and fail in a user's words."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import aiohttp
+import tenacity
+
+from slicewright.adapters.kube import FAILURES, ApiError, ConfigError, Kube
+from slicewright.client.errors import Forbidden, InvalidJob, NotInstalled, SlicewrightError, Unreachable
+from slicewright.model import kinds
+from slicewright.model.kinds import Resource
+from slicewright.model.values import Json, excerpt
+
+T = TypeVar("T")
+
+LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
+_PAGE = 2500
+_LONGEST_LINE = 4 * 2**20
+# The server ends each watch, so a longer silence means that the connection is dead.
+_WATCH_SECONDS = 60
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=_WATCH_SECONDS + 15)
+
+
+def passing(error: BaseException) -> bool:
+    """Whether the same request may work in a moment."""
+    if isinstance(error, ApiError):
+        return error.status == 429 or error.status >= 500
+    return isinstance(error, FAILURES) and not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL)
+
+
+class Session:
+    def __init__(self, kube: Kube, patience: float) -> None:
+        self.kube, self._patience = kube, patience
+        kube.client.rest_client.maxsize = 0  # each wait and each followed pod holds a connection
+
+    @classmethod
+    async def open(cls, context: str | None, kubeconfig: str, patience: float) -> "Session":
+        try:
+            return cls(await Kube.connect(context, kubeconfig), patience)
+        except (ConfigError, OSError) as error:
+            cause = excerpt(str(error)).removesuffix(".")
+            if context and "/contexts list" in cause:
+                cause = f"the kubeconfig has no context {context!r}"
+            raise Unreachable(
+                f"No cluster to talk to: {cause}. Set KUBECONFIG or --context, or try: slicewright lab up"
+            ) from error
+
+    async def call(self, request: Callable[[Kube], Awaitable[T]], resource: Resource = kinds.JOB) -> T:
+        """Repeats a request that failed in passing, so it must be safe to send twice."""
+
+        async def attempt() -> T:
+            return await request(self.kube)
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(passing),
+            wait=tenacity.wait_random_exponential(0.2, max=5),
+            stop=tenacity.stop_before_delay(self._patience),
+            reraise=True,
+        )
+        try:
+            return await retrying(attempt)
+        except FAILURES as error:
+            raise self.explained(error, resource) from error
+
+    def explained(self, error: Exception, resource: Resource) -> SlicewrightError:
+        host = self.kube.settings.host
+        if not isinstance(error, ApiError):
+            cause = getattr(error, "certificate_error", None) or getattr(error, "strerror", None) or error
+            return Unreachable(
+                f"Cannot reach the cluster at {host} ({excerpt(str(cause), 120) or 'no answer in time'}). "
+                "Check the network and the kubeconfig's context."
+            )
+        status, words = error.status, error.message.removesuffix(".")
+        if status == 401:
+            return Forbidden(f"The cluster at {host} refuses your credentials. Log in to it again.", status)
+        if status == 403:
+            need = "the view role in the whole cluster" if "cluster scope" in words else "the edit role there"
+            remedy = f" Ask an administrator for {need}." if " cannot " in words else ""
+            return Forbidden(f"{words}.{remedy}", status)
+        if status == 404 and ("page not found" in words or "could not find the requested resource" in words):
+            return NotInstalled(
+                f"The cluster has no {resource.kind} CRD. Install it, or choose another cluster with --context.", status
+            )
+        if status == 404 and words.startswith("namespaces "):
+            return SlicewrightError(f"{words}. Create it, or choose another with -n.", status)
+        if status in (400, 413, 422):
+            return InvalidJob(f"The API server refuses this: {words}.", status)
+        return (Unreachable if passing(error) else SlicewrightError)(f"The API server says: {words}.", status)
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        try:
+            return await self.call(lambda kube: kube.request("GET", resource.path(namespace, name)), resource)
+        except SlicewrightError as error:
+            if error.status != 404 or isinstance(error, NotInstalled):
+                raise
+            return None
+
+    async def listing(self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "") -> Json:
+        """All pages as one."""
+
+        async def read(kube: Kube) -> Json:
+            pages = [page async for page in kube.pages(resource, namespace, labels, fields, _PAGE)]
+            return pages[-1] | {"items": [item for page in pages for item in page["items"] or ()]}
+
+        return await self.call(read, resource)
+
+    async def watch(
+        self, resource: Resource, namespace: str, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[tuple[str, Json]]:
+        """A listing, then each change. Once it has begun it outlasts any outage, listing again if it must."""
+        listing = await self.listing(resource, namespace, labels, fields)
+        yield LISTED, listing
+        version = listing["metadata"]["resourceVersion"]
+        query = {"labelSelector": labels, "fieldSelector": fields, "watch": "true", "allowWatchBookmarks": "true"}
+        while True:
+            try:
+                if not version:
+                    listing = await self.listing(resource, namespace, labels, fields)
+                    version = listing["metadata"]["resourceVersion"]
+                    yield LISTED, listing
+                since = {"resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
+                path = resource.path(namespace)
+                async with await self.kube.open("GET", path, query=query | since, timeout=_WATCH_TIMEOUT) as reply:
+                    async for line in lines(reply):
+                        event = json.loads(line)
+                        if event["type"] == "ERROR":
+                            raise ApiError(410, "The watch has expired.")
+                        version = event["object"]["metadata"]["resourceVersion"]
+                        if event["type"] != "BOOKMARK":
+                            yield DELETED if event["type"] == "DELETED" else CHANGED, event["object"]
+            except (Unreachable, json.JSONDecodeError):
+                pass
+            except FAILURES as error:
+                # A listing tells a lasting refusal from an expired watch, or from a server that is still starting.
+                if not passing(error):
+                    version = ""
+                    if isinstance(error, ApiError) and error.status == 403:
+                        raise self.explained(error, resource) from error
+            await asyncio.sleep(0.5)
+
+    async def close(self) -> None:
+        with suppress(*FAILURES):
+            await self.kube.close()
+
+
+async def lines(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """Unlike aiohttp's own reader, this cuts a line that is too long and goes on."""
+    rest = b""
+    async for chunk in reply.content.iter_any():
+        *whole, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            whole, rest = [*whole, rest], b""
+        for line in whole:
+            yield line
+    if rest:
+        yield rest

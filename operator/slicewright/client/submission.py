@@ -1,0 +1,123 @@
+"""Creating and deleting a job, in steps that may each be repeated."""
+
+import asyncio
+from contextlib import aclosing
+
+from slicewright.client.errors import Forbidden, InvalidJob, JobExists, SlicewrightError
+from slicewright.client.job import Job
+from slicewright.client.kinds import CONFIG_MAP
+from slicewright.client.manifest import mistake, same_work
+from slicewright.client.session import DELETED, LISTED, Session
+from slicewright.model import kinds
+from slicewright.model.cluster import Cluster
+from slicewright.model.kinds import Resource
+from slicewright.model.nodes import read_node
+from slicewright.model.refusal import Reason
+from slicewright.model.values import Json
+
+
+async def create(session: Session, resource: Resource, body: Json, *, dry_run: bool = False) -> Json | None:
+    """None if the name is taken."""
+    query = {"fieldValidation": "Strict", "fieldManager": "slicewright-client", "dryRun": "All" if dry_run else ""}
+    path = resource.path(body["metadata"].get("namespace", ""))
+    try:
+        return await session.call(lambda kube: kube.request("POST", path, body, query=query), resource)
+    except SlicewrightError as error:
+        if error.status != 409:
+            raise
+        return None
+
+
+async def vet(session: Session, manifest: Json) -> None:
+    """Refuses what the operator would fail at once. Nodes may have hardware that is newer than the catalog."""
+    fault = mistake(manifest)
+    if fault and fault.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY):
+        from slicewright.decide.inventory import take_inventory
+
+        try:
+            nodes = map(read_node, (await session.listing(kinds.NODE))["items"])
+        except Forbidden:
+            return
+        fault = mistake(manifest, Cluster(inventory=take_inventory(nodes, None, joinable=False)))
+    if fault:
+        raise InvalidJob(fault.message)
+
+
+async def rehearse(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> bool:
+    """Raises what `submit` would, and changes nothing. Returns whether the name is free."""
+    await vet(session, manifest)
+    if files:
+        await create(session, CONFIG_MAP, files, dry_run=True)
+    free = await create(session, kinds.JOB, manifest, dry_run=True) is not None
+    meta = manifest["metadata"]
+    if not free and not replace and (found := await session.get(kinds.JOB, meta["namespace"], meta["name"])):
+        _insist_on_same(found, manifest)
+    return free
+
+
+def _insist_on_same(found: Json, manifest: Json) -> None:
+    if "deletionTimestamp" not in found["metadata"] and not same_work(found["spec"], manifest["spec"]):
+        job = Job(found)
+        raise JobExists(
+            f"A different job {job.name} exists in namespace {job.namespace} ({job.phase}). "
+            "Choose another name, or add --replace to delete that one."
+        )
+
+
+async def submit(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> tuple[Job, bool]:
+    """The job, and whether it is new. What takes several writes is first tried in a dry run."""
+    namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+    if not files and not replace:
+        await vet(session, manifest)
+    elif not await rehearse(session, manifest, files, replace=replace) and replace:
+        await delete(session, namespace, name, wait=True)
+    while True:
+        made = await create(session, kinds.JOB, manifest)
+        found = made or await session.get(kinds.JOB, namespace, name)
+        if found and "deletionTimestamp" in found["metadata"]:
+            await _gone(session, Job(found))
+        elif found:
+            if not made:
+                _insist_on_same(found, manifest)
+            break
+    job = Job(found)
+    if files:
+        await _give(session, files, job)
+    return job, made is not None
+
+
+async def _give(session: Session, files: Json, job: Job) -> None:
+    """The ConfigMap comes second and is born with its owner, so that no interruption leaves one behind."""
+    owner = {"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}
+    body = files | {"metadata": files["metadata"] | {"ownerReferences": [owner]}}
+    name = files["metadata"]["name"]
+    while not await create(session, CONFIG_MAP, body):
+        found = await session.get(CONFIG_MAP, job.namespace, name)
+        if found and all(each["uid"] == job.uid for each in found["metadata"].get("ownerReferences", ())):
+            return
+        # It belongs to an earlier job of this name, and the garbage collector could take it at any moment.
+        await session.call(lambda kube: kube.delete(CONFIG_MAP, job.namespace, name), CONFIG_MAP)
+        await asyncio.sleep(0.1)
+
+
+async def delete(session: Session, namespace: str, name: str, *, wait: bool) -> bool:
+    if not (found := await session.get(kinds.JOB, namespace, name)):
+        return False
+    job = Job(found)
+    # The uid keeps a repeated request off a new job of the same name.
+    options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Foreground" if wait else "Background"}
+    try:
+        await session.call(lambda kube: kube.delete(kinds.JOB, namespace, name, **options))
+    except SlicewrightError as error:
+        if error.status != 409:
+            raise
+    if wait:
+        await _gone(session, job)
+    return True
+
+
+async def _gone(session: Session, job: Job) -> None:
+    async with aclosing(session.watch(kinds.JOB, job.namespace, fields=f"metadata.name={job.name}")) as events:
+        async for event, obj in events:
+            if event == DELETED or (event == LISTED and all(Job(each).uid != job.uid for each in obj["items"])):
+                return

@@ -1,0 +1,180 @@
+"""One look at a whole cluster, live or saved, through the operator's own views."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from slicewright.client.errors import Forbidden, NotInstalled, SlicewrightError, Unreachable
+from slicewright.client.job import Job as Submitted
+from slicewright.client.session import Session
+from slicewright.decide import standing
+from slicewright.decide.flavors import remembered
+from slicewright.decide.plan import Plan, plan
+from slicewright.manifests import kueue as manifests
+from slicewright.model import kinds, kueue, labels
+from slicewright.model.children import JOBSETS, NOTICES, PODS, WORKLOADS
+from slicewright.model.cluster import Cluster, Settings
+from slicewright.model.job import JOBS, Job, read_job
+from slicewright.model.kinds import Source
+from slicewright.model.nodes import NODES
+from slicewright.model.values import Json, key_of, listed
+from slicewright.state.world import KUEUE, SETUP, SOURCES, World
+
+_ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
+_MOST_PASSES = 8
+
+
+@dataclass
+class Survey:
+    world: World
+    jobs: list[Json] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)  # by kind: why
+    saved: bool = False
+    assumed: list[str] = field(default_factory=list)  # what a saved cluster cannot tell
+    _made: dict[tuple[str, str], Json] = field(default_factory=dict)  # by kind and name: what the operator would make
+    _version: int = 2**62
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.world.snapshot(exact=True)
+
+    @property
+    def gap(self) -> str:
+        """What could not be read, in a sentence."""
+        if not self.unread:
+            return ""
+        return f"Could not read {listed(list(self.unread), 3)}: {next(iter(self.unread.values()))}"
+
+    def plan(self, manifest: Json) -> tuple[Plan, list[Json]]:
+        """Also the objects that would be made. The job then stands in line before the next one planned."""
+        job = read_job(manifest)
+        self._settle()
+        if self.saved:
+            self._assume(job)
+        found = plan(job, self.cluster, self.gap)
+        if not found.placement:
+            return found, []
+        option = found.placement.option
+        self.world.usage.lines.setdefault(option.offering.id, {})[job.key] = option.chips
+        shared = [] if self.unread else self._shared(found.placement.route.cluster_queue)
+        return found, shared + [write.body for write in found.writes if write.body]
+
+    def _imagine(self, obj: Json) -> None:
+        """Stores an object as it would be once Kueue has taken it up."""
+        self._version += 1
+        meta = obj["metadata"] | {"resourceVersion": self._version, "finalizers": ["kueue"]}
+        store = next(each for source, each in self.world.stores.items() if source.resource.kind == obj["kind"])
+        store.put(obj | {"metadata": meta, "status": _ACTIVE})
+
+    def _settle(self) -> None:
+        """Carries out, in the views alone, what the operator has yet to do for the fleet."""
+        for _ in range(_MOST_PASSES):
+            before = self._version
+            for write in self.cluster.fleet.writes:
+                key = (write.resource.kind, write.name)
+                body = write.body or (self._made[key] | write.patch if write.patch and key in self._made else None)
+                if body and body != self._made.get(key):
+                    self._made[key] = body
+                    self._imagine(body)
+            if before == self._version:
+                return
+
+    def _shared(self, name: str) -> list[Json]:
+        """Those of the operator's future objects that this ClusterQueue needs."""
+        cluster = self.cluster
+        queue = cluster[kueue.CLUSTER_QUEUES].get(name)
+        if not queue:
+            return []
+        topologies = (cluster[kueue.FLAVORS][each].topology for each in queue.quotas if each in cluster[kueue.FLAVORS])
+        wanted = {name, *queue.quotas, *queue.checks, *topologies}
+        return [obj for (_, each), obj in self._made.items() if each in wanted]
+
+    def _assume(self, job: Job) -> None:
+        """A file of nodes says nothing of the queues and classes that a job names, so they are taken to exist."""
+        spec, world = job.spec, self.world
+        if spec.priority and not world[kueue.PRIORITY_CLASSES].views.get(spec.priority):
+            self._imagine(kinds.PRIORITY_CLASS.new(spec.priority) | {"value": 0})
+            self.assumed.append(f"WorkloadPriorityClass {spec.priority}")
+        if spec.queue and f"{job.namespace}/{spec.queue}" not in world[kueue.LOCAL_QUEUES].views:
+            bare = kinds.JOB.new(job.name, job.namespace) | {"spec": spec.model_copy(update={"queue": None}).dump()}
+            if placement := plan(read_job(bare), self.cluster).placement:
+                self._imagine(manifests.local_queue(spec.queue, job.namespace, placement.route.cluster_queue))
+                self.assumed.append(f"LocalQueue {spec.queue}")
+
+    def unreadable_nodes(self) -> list[str]:
+        nodes = self.world[NODES]
+        return sorted(nodes.versions.keys() - nodes.views.keys())
+
+    def imagine_slice_controller(self) -> None:
+        cubes = any(labels.CUBE in node.labels for node in self.world[NODES].views.values())
+        if cubes and not self.world[kueue.CHECKS].views:
+            self._imagine(kinds.CHECK.new("slice-controller") | {"spec": {"controllerName": labels.SLICE_CONTROLLER}})
+            self.assumed.append("GKE's slice controller")
+
+
+def _survey(found: dict[Source[Any], list[Json]]) -> Survey:
+    # The operator's namespace selector shows on its queues, and what it knows of GKE on its flavors.
+    ours = (queue for queue in found.get(kueue.CLUSTER_QUEUES, ()) if kinds.is_ours(queue))
+    world = World(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
+    for source, items in found.items():
+        world[source].take_page({"items": [] if source is JOBS else items})
+        world[source].listed = True
+    world.gke_wanted = remembered(world[kueue.FLAVORS].views) is not None
+    world.usage.lines |= standing.lines(found.get(JOBS, ()), world[kueue.PRIORITY_CLASSES].views)
+    return Survey(world, found.get(JOBS, []))
+
+
+async def live(session: Session) -> Survey:
+    found: dict[Source[Any], list[Json]] = {}
+    unread: dict[Source[Any], str] = {}
+
+    async def read(source: Source[Any]) -> None:
+        fields = "status.phase!=Succeeded,status.phase!=Failed" if source is PODS else source.fields
+        try:
+            if source is JOBSETS:
+                # Only whether they are served matters here.
+                if await session.call(lambda kube: kube.serves(kinds.JOBSET)):
+                    found[source] = []
+            else:
+                found[source] = (await session.listing(source.resource, "", source.labels, fields))["items"]
+        except NotInstalled:
+            pass
+        except SlicewrightError as error:
+            if (isinstance(error, Unreachable) and not error.status) or error.status == 401:
+                raise
+            unread[source] = str(error)
+
+    await asyncio.gather(*(read(source) for source in SOURCES if source is not NOTICES))
+    survey = _survey(found)
+    survey.unread = {source.resource.kind: unread[source] for source in SOURCES if source in unread}
+    return survey
+
+
+def saved(objects: Iterable[Json]) -> Survey:
+    """An idle cluster with these nodes, and whichever of its queues, flavors and so on were saved with them."""
+    found: dict[Source[Any], list[Json]] = {source: [] for source in (*KUEUE, NODES, JOBS, JOBSETS, WORKLOADS)}
+    by_kind = {source.resource.kind: source for source in SETUP}
+    for obj in {(obj.get("kind"), key_of(obj)): obj for obj in objects}.values():
+        if source := by_kind.get(obj.get("kind", "")):
+            found.setdefault(source, []).append(obj)
+    survey = _survey(found)
+    survey.saved = True
+    survey.imagine_slice_controller()
+    return survey
+
+
+async def place_in_line(session: Session, job: Submitted) -> str:
+    """Among the jobs that wait for the same offering, as far as this user may see them."""
+    scope, priorities = "", {}
+    try:
+        jobs = await session.listing(kinds.JOB)
+    except Forbidden:
+        jobs, scope = await session.listing(kinds.JOB, job.namespace), " in this namespace"
+    try:
+        priorities = {key_of(each): each["value"] for each in (await session.listing(kinds.PRIORITY_CLASS))["items"]}
+    except (Forbidden, NotInstalled):
+        scope += ", by age" if any("priority" in each["spec"] for each in jobs["items"]) else ""
+    key = key_of(job.raw)
+    line = next((list(each) for each in standing.lines(jobs["items"], priorities).values() if key in each), [])
+    return f"place {line.index(key) + 1} of {len(line)} for this hardware{scope}" if line else ""
