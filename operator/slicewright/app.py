@@ -1,15 +1,23 @@
-"""The operator's process: its parts, wired together."""
+"""The operator's process: its parts, wired together. Optional parts are imported only when they are asked for."""
+
+from __future__ import annotations
 
 import asyncio
 import logging
 import signal
 import sys
+from collections import defaultdict
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from slicewright.adapters.gke import Google
 from slicewright.adapters.kube import Kube
 from slicewright.handlers import Watcher
+from slicewright.model.children import PODS, Pod
 from slicewright.model.cluster import Settings
+from slicewright.model.cron import CRONS
+from slicewright.reconcile.cron import Schedules
 from slicewright.reconcile.events import Events
 from slicewright.reconcile.fleet import FleetKeeper
 from slicewright.reconcile.google import GoogleReader
@@ -17,7 +25,15 @@ from slicewright.reconcile.jobs import Jobs
 from slicewright.reconcile.triggers import Triggers
 from slicewright.state.world import World
 
+if TYPE_CHECKING:
+    from slicewright.reconcile.metrics import Metrics
+
 log = logging.getLogger(__name__)
+Address = tuple[str, int]
+
+
+class CannotListen(Exception):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,52 +42,141 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     google: Google | None = None
     gke_interval: float = 60
+    leader_elect: bool = False
+    lease_namespace: str = ""
+    health_address: Address | None = None
+    metrics_address: Address | None = None
+    watch_timeout: float = 70
 
 
-async def run(options: Options) -> None:
-    """Returns at SIGTERM or SIGINT."""
+async def run(options: Options) -> int:
+    """Returns the exit code: 0 at SIGTERM or SIGINT, and 1 when another process has taken the lead."""
     # The API server accepts JSON 10,000 levels deep, and one such job must not end the watch of all.
     sys.setrecursionlimit(15_000)
     kube = await Kube.connect(options.context)
-    world = World(options.settings, gke_wanted=options.google is not None)
-    watcher, stop = Watcher(kube, world), asyncio.Event()
-
-    def catch_signals() -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
-    watcher.on_start = catch_signals  # kopf installs its own each time that it starts
     try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(watcher.run()), group.create_task(_work(options, kube, world, watcher))]
-            await stop.wait()
-            for task in tasks:
-                task.cancel()
+        return await _Operator(options, kube).run()
     finally:
         await kube.close()
 
 
-async def _work(options: Options, kube: Kube, world: World, watcher: Watcher) -> None:
-    await watcher.synced()
-    events = Events(kube)
-    jobs = Jobs(kube, world, events)
-    triggers = Triggers(world, jobs)
-    fleet = FleetKeeper(kube, world, events, triggers)
+class _Operator:
+    def __init__(self, options: Options, kube: Kube) -> None:
+        self._options, self._kube = options, kube
+        self._world = World(options.settings, gke_wanted=options.google is not None)
+        self._world[CRONS]  # asking for a kind has it watched
+        self._watcher = Watcher(kube, self._world)
+        self._watcher.timeout = options.watch_timeout
+        self._watcher.on_start = self._catch_signals  # kopf installs its own each time that it starts
+        self._metrics: Metrics | None = None
+        self._stop = asyncio.Event()
+        self._synced = False
+        self._exit_code = 0
 
-    def on_listed() -> None:
-        world.touch(hardware=True)
-        fleet.wake()
+    def _catch_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
-    watcher.on_listed = on_listed
-    async with asyncio.TaskGroup() as group:
-        if options.google:
-            reader = GoogleReader(options.google, world, fleet, options.gke_interval)
-            jobs.ask_zones = reader.ask_zones
-            group.create_task(reader.run())
-        world.touch(hardware=True)
-        triggers.begin()
-        fleet.wake(None)
-        group.create_task(fleet.queue.run(urgent=1, calm=0))
-        group.create_task(jobs.queue.run())
-        group.create_task(events.run(jobs.queue.give_way))
-        log.info("Operator is ready.")
+    async def run(self) -> int:
+        async with AsyncExitStack() as ports:
+            await self._open(ports)
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._watcher.run()), group.create_task(self._take_part())]
+                await self._stop.wait()
+                for task in tasks:
+                    task.cancel()
+        return self._exit_code
+
+    async def _open(self, ports: AsyncExitStack) -> None:
+        options = self._options
+        if not options.health_address and not options.metrics_address:
+            return
+        from slicewright.adapters.serving import probe, serving
+
+        routes: dict[Address, dict[str, Any]] = defaultdict(dict)
+        if options.health_address:
+            # A standby is ready too, or no rollout could ever replace the leader.
+            ready = probe(lambda: self._dead() if self._synced else "The cluster has not been read yet.")
+            routes[options.health_address] |= {"/healthz": probe(self._dead), "/readyz": ready}
+        if options.metrics_address:
+            from prometheus_client.aiohttp import make_aiohttp_handler
+
+            from slicewright.reconcile.metrics import Metrics
+
+            self._metrics = Metrics(self._world, lambda: self._kube.may_write(), self._watcher.dead_watches)
+            routes[options.metrics_address]["/metrics"] = make_aiohttp_handler(self._metrics.registry)
+        for (host, port), handlers in routes.items():
+            try:
+                await ports.enter_async_context(serving(host, port, handlers))
+            except OSError as error:
+                raise CannotListen(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+
+    def _dead(self) -> str:
+        dead = self._watcher.dead_watches()
+        return f"These watches are down: {', '.join(dead)}." if dead else ""
+
+    async def _take_part(self) -> None:
+        if self._options.leader_elect:
+            await self._work_when_elected()
+        else:
+            await self._sync()
+            await self._work()
+
+    async def _sync(self) -> None:
+        await self._watcher.synced()
+        self._synced = True
+
+    async def _work_when_elected(self) -> None:
+        from slicewright.adapters.leader import Elector
+
+        elector, world = Elector(self._kube, self._options.lease_namespace), self._world
+        self._kube.may_write = elector.leads
+
+        def forget_pod(_: str, old: Pod | None, new: Pod | None) -> None:
+            # The leader accounts for deleted pods. A standby that kept them would count them again.
+            if old and not new:
+                world.family.forget(old.owner)
+
+        world[PODS].listeners.append(forget_pod)
+        await self._sync()
+        try:
+            await elector.acquire()
+            world[PODS].listeners.remove(forget_pod)
+            async with asyncio.TaskGroup() as group:
+                work = group.create_task(self._work())
+                await elector.keep()
+                work.cancel()
+            self._exit_code = 1
+            self._stop.set()
+        finally:
+            await elector.release()
+
+    async def _work(self) -> None:
+        options, kube, world = self._options, self._kube, self._world
+        events = Events(kube)
+        jobs = Jobs(kube, world, events)
+        triggers = Triggers(world, jobs)
+        fleet = FleetKeeper(kube, world, events, triggers)
+        schedules = Schedules(kube, world, events)
+        if self._metrics:
+            self._metrics.begin({"jobs": jobs.queue, "fleet": fleet.queue, "schedules": schedules.queue})
+            jobs.observers.append(self._metrics.on_status)
+
+        def on_listed() -> None:
+            world.touch(hardware=True)
+            fleet.wake()
+
+        self._watcher.on_listed = on_listed
+        async with asyncio.TaskGroup() as group:
+            if options.google:
+                reader = GoogleReader(options.google, world, fleet, options.gke_interval)
+                jobs.ask_zones = schedules.ask_zones = reader.ask_zones
+                group.create_task(reader.run())
+            world.touch(hardware=True)
+            triggers.begin()
+            fleet.wake(None)
+            group.create_task(fleet.queue.run(urgent=1, calm=0))
+            group.create_task(jobs.queue.run())
+            group.create_task(schedules.queue.run(urgent=4, calm=0))
+            group.create_task(events.run(jobs.queue.give_way))
+            log.info("Operator is ready.")

@@ -79,6 +79,14 @@ def private_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[.
         yield start
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    config.addinivalue_line("markers", "local_lab: needs the local back end, so `make test-kind` leaves it out")
+    for item in items:
+        if "private_lab" in getattr(item, "fixturenames", ()) or item.path.name == "test_lab_lifecycle.py":
+            item.add_marker("local_lab")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield

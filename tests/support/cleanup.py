@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 
 from slicewright.lab.api import ALL, Api, ApiError, Object, in_parallel
+from slicewright.lab.nodes import REAL
 
-LASTING_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease", "kueue-system", "slicewright-system"}
+_SYSTEM = {"kube-system", "kueue-system", "jobset-system", "local-path-storage"}  # on kind, real pods run in them
+LASTING_NAMESPACES = _SYSTEM | {"default", "kube-public", "kube-node-lease", "slicewright-system"}
 # Owners come before what they would make again.
 _WORK = ("CronAcceleratorJob", "AcceleratorJob", "JobSet", "Workload", "Job", "Pod", "ProvisioningRequest")
 _FLEET = (
@@ -50,7 +52,9 @@ def _sweep(api: Api, kinds: tuple[str, ...], quiet: float) -> None:
     started = last_found = time.monotonic()
     while True:
         lists = in_parallel(lambda kind: api.request("GET", api.path(kind, namespace=ALL), accept=_METADATA), served)
-        left = {kind: found["items"] for kind, found in zip(served, lists, strict=True) if found["items"]}
+        left = {
+            kind: ours for kind, found in zip(served, lists, strict=True) if (ours := _simulated(found["items"] or []))
+        }
         if not left and time.monotonic() - last_found >= quiet:
             return
         names = {kind: [obj["metadata"]["name"] for obj in objects] for kind, objects in left.items()}
@@ -59,6 +63,14 @@ def _sweep(api: Api, kinds: tuple[str, ...], quiet: float) -> None:
             in_parallel(lambda obj, kind=kind: _remove(api, kind, obj), objects)
             last_found = time.monotonic()
         time.sleep(0.02 if left else quiet)
+
+
+def _simulated(objects: list[Object]) -> list[Object]:
+    return [
+        obj
+        for obj in objects
+        if obj["metadata"].get("namespace") not in _SYSTEM and REAL not in obj["metadata"].get("labels", {})
+    ]
 
 
 def _remove(api: Api, kind: str, obj: Object) -> None:

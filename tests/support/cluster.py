@@ -19,7 +19,7 @@ from slicewright.lab.api import ALL, Api, ApiError, Connection, Object, Objects,
 from slicewright.lab.faults import Faults
 from slicewright.lab.fleet import Fleet, parse_fleet
 from slicewright.lab.layout import LabDir
-from slicewright.lab.nodes import POOL_LABEL
+from slicewright.lab.nodes import POOL_LABEL, REAL
 from slicewright.lab.plane import ControlPlane, gke_arguments
 from tests.support import cleanup
 from tests.support.operator import Operator
@@ -102,7 +102,10 @@ class Cluster(Api):
         self.set_fleet(pools=self._pools_but(*names))
 
     def nodes(self, pool: str | None = None) -> list[str]:
-        return [node["metadata"]["name"] for node in self.list("Node", labels=pool and f"{POOL_LABEL}={pool}")]
+        return [
+            node["metadata"]["name"]
+            for node in self.list("Node", labels=f"{POOL_LABEL}={pool}" if pool else f"!{REAL}")
+        ]
 
     def use_gke(self, *args: str) -> None:
         """Restarts the operator so that it reads the stand-in for Google's APIs, which serves the fleet."""

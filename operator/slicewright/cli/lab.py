@@ -69,6 +69,13 @@ def fetch() -> None:
 @lab.command()
 @_dir_option
 @click.option("--fleet", metavar="FILE|none", help="The node pools. Default: v6e, tpu7x, A3 High and A3 Mega.")
+@click.option(
+    "--backend",
+    type=click.Choice(["local", "kind"], case_sensitive=False),
+    default="local",
+    show_default=True,
+    help="Local processes, or a kind cluster in Docker with the chart.",
+)
 @click.option("--no-operator", is_flag=True, help="Leave out the operator's process.")
 @click.option("--gke", is_flag=True, help="Let the operator read the stand-in for Google's APIs.")
 @click.option(
@@ -79,17 +86,21 @@ def fetch() -> None:
     metavar="N",
     help="Pods succeed after this long; with 0, never.",
 )
-def up(folder: Path | None, fleet: str | None, no_operator: bool, gke: bool, pod_seconds: float) -> None:
+def up(folder: Path | None, fleet: str | None, backend: str, no_operator: bool, gke: bool, pod_seconds: float) -> None:
     """Start the lab, and return when it is ready."""
     where = _lab_dir(folder)
     from slicewright.lab import supervisor
     from slicewright.lab.fleet import DEFAULT_FLEET, Fleet, load_fleet
 
+    on_kind = backend == "kind"
+    if on_kind and gke and not no_operator:
+        raise click.UsageError("An operator inside kind cannot reach the stand-in for Google. Add --no-operator.")
     chosen = Fleet() if fleet == "none" else load_fleet(DEFAULT_FLEET if fleet is None else Path(fleet))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.echo(f"Starting a lab in {where.root}.", err=True)
+    slow = f" On kind this takes minutes; follow {where.log('kind')}." if on_kind else ""
+    click.echo(f"Starting a lab in {where.root}.{slow}", err=True)
     started = time.monotonic()
-    supervisor.up(where, chosen, pod_seconds=pod_seconds, operator=not no_operator, gke=gke)
+    supervisor.up(where, chosen, pod_seconds=pod_seconds, operator=not no_operator, gke=gke, on_kind=on_kind)
     nodes = sum(pool.initial_nodes for pool in chosen.node_pools())
     click.echo(f"The lab is ready, with {nodes} nodes, after {time.monotonic() - started:.0f} s. To use it:")
     click.echo(f"  export KUBECONFIG={shlex.quote(str(where.kubeconfig))}")

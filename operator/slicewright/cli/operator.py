@@ -1,6 +1,18 @@
 """`slicewright operator`."""
 
+from typing import Any
+
 import click
+
+
+def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, int] | None:
+    """A bare port is on loopback, and `:PORT` on every interface. As in controller-runtime, 0 opens none."""
+    if text is None or text.strip() in ("", "0"):
+        return None
+    host, colon, port = text.strip().rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 65536:
+        raise click.BadParameter("give PORT, HOST:PORT, or :PORT for every interface.")
+    return host.strip("[]") if colon else "127.0.0.1", int(port)
 
 
 @click.command()
@@ -19,21 +31,48 @@ import click
 @click.option(
     "--helper-image", "images", multiple=True, metavar="NAME=IMAGE", help="Replaces an image that we add to pods."
 )
+@click.option("--leader-elect", is_flag=True, help="Work only while holding the Lease, so that replicas can stand by.")
+@click.option(
+    "--leader-elect-namespace",
+    "lease_namespace",
+    default="",
+    metavar="NAME",
+    help="Where the Lease is.  [default: the pod's namespace, else slicewright-system]",
+)
+@click.option(
+    "--health-probe-bind-address",
+    "health_address",
+    callback=_address,
+    metavar="[HOST]:PORT",
+    help="Serve /healthz and /readyz.",
+)
+@click.option(
+    "--metrics-bind-address", "metrics_address", callback=_address, metavar="[HOST]:PORT", help="Serve /metrics."
+)
+@click.option(
+    "--watch-timeout",
+    type=click.FloatRange(min=1),
+    default=70,
+    show_default=True,
+    help="Seconds until a silent watch is reopened, and until one that stays down fails /healthz.",
+)
+@click.option("--log-format", type=click.Choice(["text", "json"], False), default="text", show_default=True)
+@click.option("--log-level", type=click.Choice(["info", "warning", "error"], False), default="info", show_default=True)
 def operator(
-    context: str | None,
     namespace_selector: str,
     gke_cluster: str | None,
-    gke_interval: float,
     gke_endpoint: str,
     compute_endpoint: str,
     images: tuple[str, ...],
+    log_format: str,
+    log_level: str,
+    **options: Any,
 ) -> None:
     """Run the operator, against the current kubeconfig or inside the cluster."""
-    import logging
-
     import uvloop
 
     from slicewright import app
+    from slicewright.adapters import logs
     from slicewright.adapters.gke import Google
     from slicewright.adapters.kube import ConfigError
     from slicewright.model.cluster import Settings
@@ -47,11 +86,12 @@ def operator(
         )
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kopf").setLevel(logging.WARNING)
+    logs.configure(log_level.upper(), as_json=log_format == "json")
     try:
-        uvloop.run(app.run(app.Options(context=context, settings=settings, google=google, gke_interval=gke_interval)))
+        raise SystemExit(uvloop.run(app.run(app.Options(settings=settings, google=google, **options))))
     except ConfigError as error:
         raise click.ClickException(
             f"No cluster to talk to ({error}). Set KUBECONFIG, or try: slicewright lab up"
         ) from None
+    except app.CannotListen as error:
+        raise click.ClickException(str(error)) from None

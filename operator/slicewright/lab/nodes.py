@@ -12,6 +12,8 @@ from slicewright.model.hardware import Kind
 
 GKE = "cloud.google.com/"
 POOL_LABEL = f"{GKE}gke-nodepool"
+REAL = "lab.slicewright.dev/real"
+"""The label of a node with a kubelet of its own, as on kind."""
 RESOURCES = {Kind.TPU: "google.com/tpu", Kind.GPU: "nvidia.com/gpu"}
 LOOPBACK = [{"type": "InternalIP", "address": "127.0.0.1"}]
 

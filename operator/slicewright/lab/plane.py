@@ -125,8 +125,7 @@ class ControlPlane:
         lab.run.mkdir(mode=0o700, parents=True)
         for name in ("etcd", "apiserver", "controller-manager", "scheduler", "jobset", "kueue", "standins", "operator"):
             lab.log(name).unlink(missing_ok=True)
-        self._ports = {name: reserve_port() for name in _PORTS}
-        write_atomically(lab.ports, json.dumps({name: each.getsockname()[1] for name, each in self._ports.items()}))
+        self._ports = lab_ports(lab, _PORTS)
         pki.write_keys(lab.run)
         (lab.run / "webhook").mkdir()
         for name in ("tls.crt", "tls.key"):
@@ -135,9 +134,7 @@ class ControlPlane:
         write_atomically(lab.run / "tokens.csv", f"{token},lab-admin,lab-admin,system:masters\n")
         connection = Connection(f"https://127.0.0.1:{lab.port('apiserver')}", (lab.run / "ca.crt").read_text(), token)
         write_atomically(lab.kubeconfig, connection.kubeconfig())
-        lab.kubectl.parent.mkdir(exist_ok=True)
-        lab.kubectl.unlink(missing_ok=True)
-        lab.kubectl.symlink_to(self._programs.bin / "kubectl")
+        link_kubectl(lab, self._programs.bin / "kubectl")
 
     def _install(self, names: Sequence[str]) -> None:
         lab = self.dir
@@ -190,6 +187,18 @@ class ControlPlane:
 
     def _answers(self, port: str, path: str) -> bool:
         return urllib3.request("GET", f"http://127.0.0.1:{self.dir.port(port)}{path}", retries=False).status == 200
+
+
+def lab_ports(lab: LabDir, names: Sequence[str]) -> dict[str, socket.socket]:
+    ports = {name: reserve_port() for name in names}
+    write_atomically(lab.ports, json.dumps({name: each.getsockname()[1] for name, each in ports.items()}))
+    return ports
+
+
+def link_kubectl(lab: LabDir, kubectl: Path) -> None:
+    lab.kubectl.parent.mkdir(exist_ok=True)
+    lab.kubectl.unlink(missing_ok=True)
+    lab.kubectl.symlink_to(kubectl)
 
 
 def _listens(lab: LabDir, port: str) -> bool:

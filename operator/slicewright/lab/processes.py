@@ -12,7 +12,7 @@ from pathlib import Path
 
 # PR_SET_PDEATHSIG with SIGKILL, then the real program. Unlike preexec_fn, this is safe beside threads.
 _DIE_WITH_PARENT = (
-    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); "
+    "import ctypes, os, sys; sys.platform == 'linux' and ctypes.CDLL(None).prctl(1, 9); "
     "os.getppid() == int(sys.argv[1]) and os.execv(sys.argv[2], sys.argv[2:])"
 )
 # The kernel sends that signal when the parent *thread* ends, so one lasting thread starts every child.

@@ -91,7 +91,7 @@ class Programs:
 def install() -> Programs:
     """Everything that a lab runs. Costs nothing once it is cached."""
     if sys.platform != "linux":
-        raise LabError("The lab's control plane runs only on Linux. Elsewhere, use a kind cluster.")
+        raise LabError("The lab's control plane runs only on Linux. Elsewhere, use --backend kind.")
     kubernetes = version("kubernetes")
     folder = install_conda(
         f"kubernetes-server={kubernetes}", f"kubernetes-client={kubernetes}", f"etcd={version('etcd')}"

@@ -15,7 +15,7 @@ from types import FrameType
 import psutil
 from filelock import FileLock, Timeout
 
-from slicewright.lab import programs
+from slicewright.lab import kind, programs
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet, parse_fleet
 from slicewright.lab.layout import LabDir, read_json, write_atomically
@@ -25,7 +25,7 @@ _READY = "ready"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bool) -> None:
+def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bool, on_kind: bool = False) -> None:
     """Returns when the lab is ready. If it fails or is interrupted, nothing is left running."""
     try:
         lab.log("supervisor").parent.mkdir(parents=True, exist_ok=True)
@@ -33,8 +33,8 @@ def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bo
         raise LabError(f"Cannot use {lab.root} for the lab: {error.strerror}. Choose another --dir.") from None
     if lab.kubeconfig.exists() and not lab.run.exists():
         raise LabError(f"{lab.kubeconfig} is not a lab's, and would be overwritten. Choose another --dir.")
-    programs.install()
-    request = {"fleet": fleet.to_data(), "pod_seconds": pod_seconds, "operator": operator, "gke": gke}
+    (kind if on_kind else programs).install()
+    request = {"fleet": fleet.to_data(), "pod_seconds": pod_seconds, "operator": operator, "gke": gke, "kind": on_kind}
     with lab.log("supervisor").open("ab") as log:
         child = subprocess.Popen(
             [sys.executable, "-m", __name__, str(lab.root)],
@@ -62,7 +62,7 @@ def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bo
 
 def down(lab: LabDir) -> bool:
     """Returns whether a lab was running."""
-    supervisor = _supervisor(lab)
+    supervisor, orphan = _supervisor(lab), False
     if supervisor:
         with suppress(psutil.NoSuchProcess):
             everything = [supervisor, *supervisor.children(recursive=True)]
@@ -72,8 +72,9 @@ def down(lab: LabDir) -> bool:
                 _ended(everything, 15)
     if lab.lock.exists():
         with suppress(Timeout), FileLock(lab.lock, timeout=0):
+            orphan = kind.delete(lab)
             clear(lab)
-    return supervisor is not None
+    return supervisor is not None or orphan
 
 
 def _ended(processes: list[psutil.Process], timeout: float) -> bool:
@@ -110,7 +111,8 @@ def _stop(_number: int, _frame: FrameType | None) -> None:
 
 def _supervise(lab: LabDir) -> None:
     request = json.load(sys.stdin)
-    plane = ControlPlane(lab, Options(fleet=parse_fleet(request["fleet"]), pod_seconds=request["pod_seconds"]))
+    options = Options(fleet=parse_fleet(request["fleet"]), pod_seconds=request["pod_seconds"])
+    plane = kind.KindPlane(lab, options) if request["kind"] else ControlPlane(lab, options)
     try:
         write_atomically(lab.supervisor, json.dumps({"pid": psutil.Process().pid}))
         plane.start()

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from slicewright.model.cron import CRON, LONGEST_NAME, CronSpec, CronStatus
 from slicewright.model.labels import GROUP
 from slicewright.model.schema import rules
 from slicewright.model.spec import JobSpec
@@ -94,4 +95,18 @@ def crds() -> list[Json]:
     job_columns = [column(name, f".status.{name.lower()}") for name in ("Phase", "Hardware", "Pods", "Reason")]
     job_columns += [age, column("Message", ".status.message", wide=True)]
     about_job = "A job for TPUs or GPUs, run as a JobSet through Kueue."
-    return [definition("AcceleratorJob", "ajob", about_job, JobSpec, JobStatus, job_columns)]
+    cron_columns = [
+        column("Schedule", ".spec.schedule"),
+        column("Timezone", ".spec.timeZone"),
+        column("Reason", ".status.reason"),
+        column("Last Run", ".status.lastScheduleTime", "date"),
+        column("Last Result", ".status.lastResult.phase"),
+        column("Next Run", ".status.nextScheduleTime"),  # as a date, kubectl would show a negative age
+        age,
+        column("Message", ".status.message", wide=True),
+    ]
+    about_cron = "Creates AcceleratorJobs on a schedule."
+    return [
+        definition("AcceleratorJob", "ajob", about_job, JobSpec, JobStatus, job_columns),
+        definition(CRON.kind, "cajob", about_cron, CronSpec, CronStatus, cron_columns, LONGEST_NAME),
+    ]

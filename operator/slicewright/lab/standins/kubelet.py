@@ -9,7 +9,7 @@ from slicewright.lab import podstatus
 from slicewright.lab.api import Object, condition
 from slicewright.lab.faults import REJECT_PODS
 from slicewright.lab.layout import LabDir, read_json
-from slicewright.lab.nodes import LOOPBACK
+from slicewright.lab.nodes import LOOPBACK, REAL
 from slicewright.lab.standins.kube import NODES, PODS, Kube, Worker, key_of, path_of
 
 SECONDS = "lab.slicewright.dev/seconds"
@@ -56,7 +56,7 @@ class Kubelet:
         node = self._nodes.objects.get(pod["spec"]["nodeName"])
         if node is None:
             await self._collect_orphan(pod)
-        elif condition(node, "Ready").get("status") == "Unknown":
+        elif condition(node, "Ready").get("status") == "Unknown" or REAL in node["metadata"].get("labels", {}):
             return
         elif "deletionTimestamp" in pod["metadata"]:
             await self._remove(pod, podstatus.killed(pod))
