@@ -34,6 +34,7 @@ def gke_crds() -> list[Object]:
     return [
         _open_crd("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "Namespaced"),
         _open_crd("networking.gke.io", "v1", "Network", "Cluster"),
+        _open_crd("networking.gke.io", "v1", "GKENetworkParamSet", "Cluster"),
         _open_crd("resource.nvidia.com", "v1beta1", "ComputeDomain", "Namespaced"),
     ]
 

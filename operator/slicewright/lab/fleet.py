@@ -213,6 +213,8 @@ class Fleet(_Model):
     networks: list[str] = []
     csi_drivers: list[str] = [DISK_DRIVER, BUCKET_DRIVER]
     device_classes: list[str] = []
+    daemon_sets: list[str] = ["nccl-tcpx-installer", "nccl-tcpxo-installer", "nccl-rdma-installer", "device-injector"]
+    """Those that prepare GPU nodes for their fast networks. They get no pods."""
     slice_controller: bool = True
     """Whether a fleet with cubes gets the AdmissionCheck that lets them be joined."""
     scale_up_seconds: float = Field(default=0, ge=0)

@@ -15,17 +15,17 @@ _STOCK = {"out_of_stock", "stock"}
 
 
 def current_fleet(lab: LabDir) -> Fleet:
-    return load_fleet(lab.fleet) if lab.fleet.exists() else Fleet(csi_drivers=[])
+    return load_fleet(lab.fleet) if lab.fleet.exists() else Fleet(csi_drivers=[], daemon_sets=[])
 
 
 def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
     """Touches only what differs from the last fleet, so faults elsewhere stay as they are."""
     before = current_fleet(lab)
     write_atomically(lab.fleet, json.dumps(fleet.to_data()))
-    old, new = _cluster_objects(before), _cluster_objects(fleet)
+    old, new = cluster_objects(before), cluster_objects(fleet)
     for obj in old:
         if obj not in new:
-            api.delete(obj["kind"], obj["metadata"]["name"])
+            api.delete(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
     for obj in new:
         if obj not in old and api.serves(obj["kind"]):
             api.ensure(obj)
@@ -59,7 +59,7 @@ def _template(pool: Pool) -> Object:
     return pool.model_dump(exclude=_STOCK | {"nodes", "autoscaling"})
 
 
-def _cluster_objects(fleet: Fleet) -> list[Object]:
+def cluster_objects(fleet: Fleet) -> list[Object]:
     objects: list[Object] = [
         {"kind": "CSIDriver", "metadata": {"name": name}, "spec": {"attachRequired": False}}
         for name in fleet.csi_drivers
@@ -68,6 +68,10 @@ def _cluster_objects(fleet: Fleet) -> list[Object]:
         {"kind": "Network", "metadata": {"name": name}, "spec": {"type": "L3" if name == "default" else "Device"}}
         for name in fleet.networks
     ]
+    for name in fleet.daemon_sets:
+        pod = {"metadata": {"labels": {"name": name}}, "spec": {"containers": [{"name": name, "image": name}]}}
+        daemons = {"selector": {"matchLabels": {"name": name}}, "template": pod}
+        objects.append({"kind": "DaemonSet", "metadata": {"name": name, "namespace": "kube-system"}, "spec": daemons})
     for name in fleet.device_classes:
         selector = {"cel": {"expression": f'device.driver == "{name}"'}}
         objects.append({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {"selectors": [selector]}})

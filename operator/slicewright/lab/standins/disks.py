@@ -33,6 +33,9 @@ class DiskDriver:
             return
         if spec.get("volumeName") or "deletionTimestamp" in metadata:
             return
+        # As with the real driver, a claim with a source that it does not know is left to that source's controller.
+        if spec.get("dataSourceRef", {}).get("apiGroup") not in (None, "", "snapshot.storage.k8s.io"):
+            return
         name = f"pvc-{metadata['uid']}"
         volume: Object = {
             "capacity": spec["resources"]["requests"],
