@@ -1,27 +1,31 @@
 """Everything that is created for one attempt, or what the cluster lacks for it."""
 
-from collections import Counter
-
-from slicewright import catalog
 from slicewright.decide import room
-from slicewright.manifests import jobset, pod
+from slicewright.decide.fabric import Network, network_for, security_level
+from slicewright.decide.sizing import conflict, no_room_for_head, too_large
+from slicewright.decide.storage import confined, storage_for
+from slicewright.manifests import jobset, pathways, pod, volumes
+from slicewright.manifests.fabric import wired
 from slicewright.manifests.merge import overlay
+from slicewright.manifests.rendezvous import with_rendezvous
 from slicewright.model import kinds, labels
 from slicewright.model.cluster import Cluster, Write
+from slicewright.model.facilities import STORAGE_CLASSES
 from slicewright.model.hardware import Capacity
+from slicewright.model.images import DEFAULT_IMAGES
 from slicewright.model.inventory import Option, Placement
 from slicewright.model.job import Job
-from slicewright.model.refusal import Reason, Refusal, invalid
+from slicewright.model.refusal import Refusal
 from slicewright.model.status import Resolved, Ticket
-from slicewright.model.values import Json, digest, excerpt, quantity
+from slicewright.model.values import Json, digest
 
 
-def signature(placement: Placement) -> str:
-    """Changes when a waiting JobSet no longer asks for the right nodes or queue."""
+def signature(placement: Placement, *fittings: object) -> str:
+    """Changes when a waiting JobSet no longer asks for the right nodes or queue, or its pods' fittings change."""
     option, route = placement.option, placement.route
     size = [option.topology, option.slices, option.hosts_per_slice, option.chips_per_host]
     where = [dict(option.selector), option.terms, placement.avoid]
-    return digest([option.offering.id, size, where, route.local_queue, route.levels])
+    return digest([option.offering.id, size, where, route.local_queue, route.levels, *filter(None, fittings)])
 
 
 def summary(option: Option) -> str:
@@ -50,103 +54,95 @@ def resolved(placement: Placement) -> Resolved:
     )
 
 
+def outdated(job: Job, placement: Placement, cluster: Cluster, ticket: Ticket) -> bool:
+    """Whether a JobSet that still waits would now be built otherwise, or not at all."""
+    spec = job.spec
+    if not (spec.volumes or spec.pathways or "volumes" in (spec.pod_template.get("spec") or ())):
+        return signature(placement, *_fittings(job, placement, cluster)) != ticket.signature
+    writes = build(job, placement, cluster, ticket.serial)
+    if isinstance(writes, Refusal):
+        return True
+    assert writes[-1].body
+    return (
+        Ticket.model_validate_json(writes[-1].body["metadata"]["annotations"][labels.TICKET]).signature
+        != ticket.signature
+    )
+
+
+def _fittings(job: Job, placement: Placement, cluster: Cluster) -> list[object]:
+    network = network_for(job, placement, cluster)
+    wirings = [[each.link.name, each.networks, each.image] for each in network.wirings]
+    return [_restricted(job, cluster), wirings, network.within, network.slow]
+
+
+def _restricted(job: Job, cluster: Cluster) -> bool:
+    return security_level(job.namespace, cluster) == "restricted"
+
+
 def build(job: Job, placement: Placement, cluster: Cluster, serial: int) -> tuple[Write, ...] | Refusal:
     """The creates, in order, with the JobSet last. Each may be repeated."""
-    option, spec = placement.option, job.spec
-    template = overlay(pod.plain_pod(spec, [pod.main_container(spec, pod.chips_of(option))]), spec.pod_template)
-    if refusal := _conflict(template, option) or too_large(template, option, cluster):
+    option, settings, name = placement.option, job.spec.pathways, jobset.jobset_name(job, serial)
+    network = network_for(job, placement, cluster)
+    head: Json | None = None
+    writes: list[Write] = []
+    if settings:
+        images = DEFAULT_IMAGES | dict(cluster.settings.images)
+        head = pathways.head(job, settings, option, name, images)
+        worker = pathways.worker(job, settings, option, name, images)
+    else:
+        worker, writes = _trainer(job, option, network)
+    if refusal := conflict(worker, option) or too_large(worker, option, cluster):
         return refusal
-    workers = jobset.replicated_job(
-        job,
-        jobset.WORKER,
-        pod.pinned(template, placement),
-        replicas=option.slices,
-        pods=option.hosts_per_slice,
-        exclusive=pod.exclusive(placement),
+    if head and (refusal := no_room_for_head(head, option, cluster)):
+        return refusal
+    storage = storage_for(job, worker, option, cluster)
+    if isinstance(storage, Refusal):
+        return storage
+    near_disks = confined(placement, storage, cluster)
+    if isinstance(near_disks, Refusal):
+        return near_disks
+    if not settings:
+        env = {key: value for each in network.wirings for key, value in each.link.env.items()}
+        worker = with_rendezvous(worker, name, option, env)
+
+    def finished(template: Json) -> Json:
+        return pod.completed(storage.applied(template), restricted=_restricted(job, cluster))
+
+    replicated = [jobset.replicated_job(job, jobset.HEAD, finished(head), replicas=1, pods=1)] if head else []
+    replicated.append(
+        jobset.replicated_job(
+            job,
+            jobset.WORKER,
+            pod.pinned(finished(worker), near_disks, network.within),
+            replicas=option.slices,
+            pods=option.hosts_per_slice,
+            exclusive=pod.exclusive(placement),
+            restarts=pathways.worker_restarts(settings, option) if settings else None,
+        )
     )
+    warnings = {"SlowNetwork": ("FabricUnavailable", network.slow), "DisksUnchanged": ("Retained", storage.stale)}
     ticket = Ticket(
         serial=serial,
         work=job.parsed.work,
         place=job.parsed.place,
-        signature=signature(placement),
+        signature=signature(placement, *_fittings(job, placement, cluster), storage.fuse and "fuse"),
         hardware=summary(option),
         resolved=resolved(placement),
-        pods=option.pods,
+        pods=option.pods + bool(head),
+        warnings={condition: words for condition, words in warnings.items() if words[1]},
+        elastic=bool(settings),
+        storage_classes=storage.classes,
     )
-    body = jobset.jobset(job, placement, ticket, [workers])
-    return (Write(resource=kinds.JOBSET, name=body["metadata"]["name"], namespace=job.namespace, body=body),)
+    writes += [volumes.storage_class(each) for each in storage.classes if each not in cluster[STORAGE_CLASSES]]
+    body = jobset.jobset(job, placement, ticket, replicated)
+    return (*writes, Write(resource=kinds.JOBSET, name=name, namespace=job.namespace, body=body))
 
 
-def _requests(template: Json) -> Counter[str]:
-    """What the scheduler counts for a pod: its containers and sidecars, or its largest init container."""
-    running: Counter[str] = Counter()
-    before: Counter[str] = Counter()
-    spec = template.get("spec", {})
-    for field in ("containers", "initContainers"):
-        for container in spec.get(field, ()):
-            resources = container.get("resources", {})
-            amounts = resources.get("limits", {}) | resources.get("requests", {})
-            asked = Counter({name: quantity(amount) for name, amount in amounts.items()})
-            if field == "containers" or container.get("restartPolicy") == "Always":
-                running += asked
-            else:
-                before |= asked
-    return running | before
-
-
-def _conflict(template: Json, option: Option) -> Refusal | None:
-    """A podTemplate that undoes the choice of hardware."""
-    resource = option.offering.resource
-    if not template.get("spec", {}).get("containers"):
-        return invalid("podTemplate leaves the pod no container.", "Keep the container main.")
-    if resource != "cpu" and (asked := _requests(template)[resource]) != option.chips_per_host:
-        problem = (
-            f"With podTemplate the pod asks for {asked:g} {resource}, and the hardware gives it "
-            f"{option.chips_per_host}."
-        )
-        return invalid(problem, "Leave the chips to accelerator, topology and gpusPerNode.")
-    for key, value in template["spec"].get("nodeSelector", {}).items():
-        if option.selector.get(key, value) != value:
-            return Refusal(
-                reason=Reason.NO_MATCHING_HARDWARE,
-                problem=(
-                    f"podTemplate selects {key}={excerpt(str(value), 63)}, and the hardware has {option.selector[key]}."
-                ),
-                remedy="Remove that selector.",
-            )
-    return None
-
-
-def too_large(template: Json, option: Option, cluster: Cluster) -> Refusal | None:
-    limits = cluster.memo.get(("largest", option), lambda: _largest(option))
-    for name, asked in sorted(_requests(template).items()):
-        # Of a host that does not exist yet, only the CPUs and memory are known.
-        limit = limits.get(name, 0 if option.hosts and "/" in name else asked)
-        if asked > limit and name != labels.TPU_RESOURCE and name != labels.GPU_RESOURCE:
-            return Refusal(
-                reason=Reason.POD_TOO_LARGE,
-                problem=(
-                    f"Each pod asks for {_amount(name, asked)} of {excerpt(name, 63)}, and a "
-                    f"{option.machine_type or room.name(option)} host has {_amount(name, limit)}."
-                ),
-                remedy="Lower spec.resources.",
-            )
-    return None
-
-
-def _largest(option: Option) -> dict[str, float]:
-    limits: dict[str, float] = {}
-    for node in option.hosts:
-        for name, amount in node.allocatable.items():
-            limits[name] = max(limits.get(name, 0), amount)
-    if not option.hosts and (machine := catalog.machine(option.machine_type)):
-        limits = {name: n for name, n in {"cpu": machine.cpus, "memory": machine.memory_gib * 2**30}.items() if n}
-    return limits
-
-
-def _amount(name: str, amount: float) -> str:
-    return (
-        f"{amount / 2**30:.5g}Gi"
-        if name == "memory" or name.endswith("storage") or "hugepages" in name
-        else f"{amount:g}"
-    )
+def _trainer(job: Job, option: Option, network: Network) -> tuple[Json, list[Write]]:
+    """The pod that runs the user's container on the accelerators, and the objects that it names."""
+    spec = job.spec
+    template = pod.plain_pod(spec, [pod.main_container(spec, pod.chips_of(option))])
+    template, writes = wired(template, job, network.wirings, option.pods)
+    if spec.volumes:
+        template = overlay(template, volumes.mounted(job, [pod.MAIN]))
+    return overlay(template, spec.pod_template), writes

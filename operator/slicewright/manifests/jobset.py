@@ -10,6 +10,7 @@ from slicewright.model.status import Ticket
 from slicewright.model.values import Json, digest, slug
 
 WORKER = "worker"
+HEAD = "pathways-head"
 # Another tool takes an object with its label for its own, and prunes it or runs it again.
 _TRACKING_KEYS = {labels.MANAGED_BY, "app.kubernetes.io/instance", "heritage", "release", "controller-uid", "job-name"}
 _TRACKING_DOMAINS = (
@@ -19,10 +20,19 @@ _TRACKING_DOMAINS = (
 )
 
 
+def jobset_stem(job: Job) -> str:
+    stem = slug(job.name if job.name[0].isalpha() else f"j{job.name}", 26)
+    return f"{stem}-{digest(job.uid, 5)}"
+
+
 def jobset_name(job: Job, serial: int) -> str:
     """The same for the same attempt, so that a create can be repeated. Short enough for every pod's name."""
-    stem = slug(job.name if job.name[0].isalpha() else f"j{job.name}", 26)
-    return f"{stem}-{digest(job.uid, 5)}-{serial}"
+    return f"{jobset_stem(job)}-{serial}"
+
+
+def first_host(jobset: str, replicated_job: str) -> str:
+    """JobSet's own `coordinator` field puts this in a label, for which it is too long."""
+    return f"{jobset}-{replicated_job}-0-0.{jobset}"
 
 
 def child_labels(job: Job) -> dict[str, str]:
@@ -42,7 +52,17 @@ def owned_by(job: Job) -> list[Json]:
     return [owner | {"controller": True, "blockOwnerDeletion": True}]
 
 
-def replicated_job(job: Job, name: str, template: Json, *, replicas: int, pods: int, exclusive: bool) -> Json:
+def replicated_job(
+    job: Job,
+    name: str,
+    template: Json,
+    *,
+    replicas: int,
+    pods: int,
+    exclusive: bool = False,
+    restarts: int | None = None,
+) -> Json:
+    """With `restarts`, pods are restarted one by one, that often in all. Otherwise the first to fail ends the gang."""
     marks = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
     marks |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
     spec = {
@@ -55,6 +75,9 @@ def replicated_job(job: Job, name: str, template: Json, *, replicas: int, pods: 
         },
         "template": overlay(template, {"metadata": {"labels": marks}}),
     }
+    if restarts is not None:
+        spec["backoffLimit"] = restarts
+        del spec["podFailurePolicy"]  # Kubernetes refuses one for pods that restart in place
     metadata = {"labels": labels.OURS} | ({"annotations": {labels.EXCLUSIVE: labels.POOL}} if exclusive else {})
     return {"name": name, "replicas": replicas, "template": {"metadata": metadata, "spec": spec}}
 
@@ -76,6 +99,10 @@ def jobset(job: Job, placement: Placement, ticket: Ticket, replicated_jobs: list
         "failurePolicy": {"maxRestarts": 0, "restartStrategy": "BlockingRecreate", "rules": [restart]},
         "replicatedJobs": replicated_jobs,
     }
+    if pathways := job.spec.pathways:
+        spec["startupPolicy"] = {"startupPolicyOrder": "InOrder"}
+        if not pathways.headless:
+            spec["successPolicy"] = {"operator": "All", "targetReplicatedJobs": [HEAD]}
     annotations = dict(job.annotations) | {labels.TICKET: ticket.model_dump_json(exclude_defaults=True)}
     name = jobset_name(job, ticket.serial)
     head = kinds.JOBSET.new(name, job.namespace, labels=marks, annotations=annotations, ownerReferences=owned_by(job))

@@ -1,5 +1,7 @@
 """The pod template of a job: the user's container, pinned to an offering."""
 
+from collections.abc import Container, Mapping
+
 from slicewright import catalog
 from slicewright.manifests.kueue import offering_taint
 from slicewright.manifests.merge import overlay
@@ -11,6 +13,12 @@ from slicewright.model.spec import JobSpec
 from slicewright.model.values import Json
 
 MAIN = "main"
+OWN_PREFIX = "slicewright-"  # of the volumes that we add
+PODSET_PREFIX = "kueue.x-k8s.io/podset-"
+SIDECAR = {"restartPolicy": "Always"}  # on an init container, which then cannot outlive the program
+SHM_MOUNT = {"name": OWN_PREFIX + "shm", "mountPath": "/dev/shm"}
+_RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+_RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _CAPACITY_TAINTS = {
     Capacity.SPOT: (labels.SPOT, labels.PREEMPTIBLE, labels.PROVISIONING),
@@ -18,6 +26,18 @@ _CAPACITY_TAINTS = {
     Capacity.RESERVATION: (labels.RESERVATION,),
     Capacity.ON_DEMAND: (),
 }
+
+
+def from_pod(annotation: str) -> Json:
+    return {"fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+
+
+def variables(values: Mapping[str, object], but: Container[str] = ()) -> list[Json]:
+    return [
+        {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+        for name, value in values.items()
+        if name not in but
+    ]
 
 
 def main_container(spec: JobSpec, chips: Json) -> Json:
@@ -34,6 +54,7 @@ def main_container(spec: JobSpec, chips: Json) -> Json:
         "env": [variable.dump() for variable in spec.env],
         "envFrom": spec.env_from,
         "resources": {"requests": chips | requests, "limits": limits | {k: v for k, v in chips.items() if k != "cpu"}},
+        "volumeMounts": [SHM_MOUNT],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     return {key: value for key, value in container.items() if value}
@@ -43,10 +64,29 @@ def plain_pod(spec: JobSpec, containers: list[Json]) -> Json:
     pod = {
         "restartPolicy": "Never",
         "containers": containers,
+        # With no sizeLimit it can grow to the pod's memory limit. The default is 64 MiB.
+        "volumes": [{"name": SHM_MOUNT["name"], "emptyDir": {"medium": "Memory"}}],
         "serviceAccountName": spec.service_account_name,
         "imagePullSecrets": [secret.dump() for secret in spec.image_pull_secrets],
     }
     return {"metadata": {}, "spec": {key: value for key, value in pod.items() if value}}
+
+
+def completed(template: Json, *, restricted: bool) -> Json:
+    """Fills in what the user's podTemplate and the namespace call for, where the user has set nothing."""
+    spec = template["spec"]
+    if spec.get("hostNetwork"):
+        # Otherwise the pods cannot resolve each other's names.
+        spec = {"dnsPolicy": "ClusterFirstWithHostNet"} | spec
+    if restricted:
+        spec = overlay({"securityContext": _RESTRICTED_POD}, spec)
+        for field in spec.keys() & {"containers", "initContainers"}:
+            spec[field] = [overlay({"securityContext": _RESTRICTED_CONTAINER}, each) for each in spec[field]]
+    return template | {"spec": spec}
+
+
+def node_affinity(either: list[Json]) -> Json:
+    return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": either}}}
 
 
 def chips_of(option: Option) -> Json:
@@ -63,8 +103,11 @@ def tolerations(option: Option) -> list[Json]:
     return [*({"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys), own]
 
 
-def pinned(template: Json, placement: Placement) -> Json:
-    """Applied after the user's podTemplate, which can narrow the choice of nodes and never widen it."""
+def pinned(template: Json, placement: Placement, within: str = "") -> Json:
+    """Applied after the user's podTemplate, which can narrow the choice of nodes and never widen it.
+
+    `within` is a level that must hold all the pods.
+    """
     option, spec = placement.option, template.get("spec", {})
     terms = [*option.terms, *([term(labels.HOSTNAME, "NotIn", placement.avoid)] if placement.avoid else [])]
     theirs = spec.get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]
@@ -72,10 +115,10 @@ def pinned(template: Json, placement: Placement) -> Json:
     patch = {
         "nodeSelector": dict(option.selector),
         "tolerations": [*spec.get("tolerations", ()), *tolerations(option)],
-    } | ({"affinity": {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": either}}}} if terms else {})
+    } | ({"affinity": node_affinity(either)} if terms else {})
     own = template.get("metadata", {}).get("annotations", {})
-    hints = _packing(placement)
-    if option.offering.kind != Kind.TPU and any(key.startswith("kueue.x-k8s.io/podset-") for key in own):
+    hints = {labels.REQUIRED_TOPOLOGY: within} if within else _packing(placement)
+    if option.offering.kind != Kind.TPU and any(key.startswith(PODSET_PREFIX) for key in own):
         hints = {}
     result: Json = overlay(template, {"metadata": {"annotations": hints}, "spec": patch})
     return result

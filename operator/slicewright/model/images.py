@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable
 
-DEFAULT_IMAGES: dict[str, str] = {}
+_GPUDIRECT = "us-docker.pkg.dev/gce-ai-infra/gpudirect-"
+_PATHWAYS = "us-docker.pkg.dev/cloud-tpu-v2-images/pathways/"
+
+DEFAULT_IMAGES = {
+    "tcpx-daemon": _GPUDIRECT + "tcpx/tcpgpudmarxd-dev:v2.0.12",
+    "tcpxo-daemon": _GPUDIRECT + "tcpxo/tcpgpudmarxd-dev:v1.0.21",
+    "pathways-proxy": _PATHWAYS + "proxy_server:latest",
+    "pathways-server": _PATHWAYS + "server:latest",
+}
 
 
 def parse_images(pairs: Iterable[str]) -> dict[str, str]:

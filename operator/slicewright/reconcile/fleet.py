@@ -1,4 +1,4 @@
-"""One pass over the fleet: flavors, queues and quota."""
+"""One pass over the fleet: flavors, queues, quota and disks."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 from slicewright.adapters.kube import ApiError, Kube
+from slicewright.decide.disks import has_disks, plan_classes, plan_retained
 from slicewright.model import kinds, labels
-from slicewright.model.children import WORKLOADS, Workload
+from slicewright.model.children import JOBSETS, WORKLOADS, JobSet, Workload
 from slicewright.model.cluster import Cluster, Write
+from slicewright.model.job import JOBS, Job
 from slicewright.model.kinds import Source
 from slicewright.model.kueue import FLAVORS
 from slicewright.model.nodes import NAMESPACES, NODES
@@ -29,10 +31,12 @@ class FleetKeeper:
         self._namespaces: set[str] = set()  # whose jobs should look again; the empty name stands for all
         self._reported: set[Note] = set()
         self.queue = WorkQueue(self._reconcile)
-        self.planners: list[Callable[[Cluster], Iterable[Write]]] = []  # for other objects that jobs share
+        self.planners: list[Callable[[Cluster], Iterable[Write]]] = [plan_classes, plan_retained]
         for source in SETUP:
             world[source].listeners.append(partial(self._on_change, source))
         world[WORKLOADS].listeners.append(self._on_workload)
+        world[JOBS].listeners.append(self._on_job)
+        world[JOBSETS].listeners.append(self._on_job)
 
     def wake(self, namespace: str | None = "") -> None:
         """The namespace's waiting jobs look again too. None leaves that to what the pass finds."""
@@ -42,6 +46,10 @@ class FleetKeeper:
 
     def _on_change(self, source: Source[Any], key: str, *_: object) -> None:
         self.wake(None if source is NODES else key if source is NAMESPACES else key.rpartition("/")[0])
+
+    def _on_job(self, _: str, old: Job | JobSet | None, new: Job | JobSet | None) -> None:
+        if has_disks(old) or has_disks(new):
+            self.wake(None)
 
     def _on_workload(self, _: str, old: Workload | None, _new: Workload | None) -> None:
         flavors = self._world[FLAVORS].views

@@ -1,0 +1,21 @@
+"""The limits of Hyperdisk Balanced. Source: Compute Engine's "Hyperdisk Balanced" page."""
+
+import math
+
+GIB = 2**30
+SIZES = range(4, 64 * 1024 + 1)  # GiB
+_MOST_IOPS = 160_000
+
+
+def iops_range(gib: int) -> range:
+    most = min(500 * gib, _MOST_IOPS)
+    return range(min(3000, most), most + 1)
+
+
+def default_iops(gib: int) -> int:
+    return min(3000 + 6 * gib, iops_range(gib)[-1])
+
+
+def throughput_range(iops: int) -> range:
+    """In MiB/s."""
+    return range(max(140, math.ceil(iops / 256)), min(2400, iops // 4) + 1)
