@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import kopf
 import tenacity
+from kopf._core.reactor.inventory import ResourceMemories
 
 from slicewright.adapters.kube import FAILURES, PAGE, Kube
 from slicewright.model.job import JOBS
@@ -40,6 +41,13 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
     def store(self, **_: Any) -> None:
         return None
+
+
+class _NoMemories(ResourceMemories):
+    """kopf would keep a kilobyte of notes on each object, which no handler reads."""
+
+    async def recall(self, *args: Any, **options: Any) -> Any:
+        return await super().recall(*args, **options | {"ephemeral": True})
 
 
 class _Forever:
@@ -101,6 +109,7 @@ class Watcher:
             tasks = await kopf.spawn_tasks(
                 registry=self._registry(),
                 settings=self._settings(),
+                memories=_NoMemories(),
                 clusterwide=True,
                 standalone=True,
                 identity=cast(Any, "slicewright"),

@@ -91,20 +91,22 @@ class Client:
 
         await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
 
-    async def watch(self, kind, namespace=None, *, whole=False):
+    async def watch(self, kind, namespace=None, *, whole=False, fields=""):
         """Starts with what exists. The API server may drop a slow watcher, so events can repeat."""
         path = self._cluster.path(kind, namespace=namespace)
         while True:
-            async with self._session.get(path, params={"watch": "1"}, headers={} if whole else _METADATA) as reply:
+            async with self._session.get(
+                path, params={"watch": "1", "fieldSelector": fields}, headers={} if whole else _METADATA
+            ) as reply:
                 async for line in reply.content:
                     event = orjson.loads(line)
                     if event["type"] in ("ADDED", "MODIFIED"):
                         yield event["object"]
 
-    async def until(self, kind, count, namespace=None, test=None):
+    async def until(self, kind, count, namespace=None, test=None, fields=""):
         """The moment at which this many objects have been seen, of those that pass the test."""
         seen = set()
-        async for obj in self.watch(kind, namespace, whole=test is not None):
+        async for obj in self.watch(kind, namespace, whole=test is not None, fields=fields):
             if not test or test(obj):
                 seen.add(obj["metadata"]["name"])
             if len(seen) >= count:

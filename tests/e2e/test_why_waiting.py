@@ -87,14 +87,16 @@ def test_a_missing_priority_class_is_named_until_it_exists(cluster):
     cluster.wait_job("train", "Running")
 
 
-def test_pods_outside_the_queues_are_given_as_the_cause(cluster):
+def test_pods_outside_the_queues_are_given_as_the_cause_and_the_job_starts_when_they_go(cluster):
     cluster.add_pools(V6E_2X2)
     cluster.create(pod("squatter", tpus=4))
     cluster.wait_for(lambda: cluster.get("Pod", "squatter")["status"]["phase"] == "Running")
     cluster.submit("train", accelerator="v6e-4")
-    cluster.wait_job("train", "Queued", "HardwareBusy", message="outside")
+    cluster.wait_job("train", "Queued", "HardwareBusy", message="pods outside it hold 4 chips")
+    cluster.holds(lambda: not cluster.pods("train"), 3)  # until Kueue has stopped retrying by itself
     cluster.delete("Pod", "squatter")
     cluster.wait_job("train", "Running")
+    cluster.wait_for(lambda: len(cluster.list("ResourceFlavor")) == 1)
 
 
 def test_a_bad_image_is_named_and_frees_the_hardware_at_the_deadline(cluster):

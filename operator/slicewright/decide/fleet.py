@@ -183,7 +183,7 @@ def _remove_stale(cluster: Cluster, queues: dict[str, _Queue], wanted: FlavorPla
                 yield Write(resource=kinds.CLUSTER_QUEUE, name=queue.name)
     in_use = wanted.flavors | {flavor for queue in existing.values() for flavor in queue.quotas}
     for flavor in cluster[FLAVORS].values():
-        if flavor.ours and not flavor.deleting and flavor.name not in in_use:
+        if flavor.ours and flavor.seen and not flavor.deleting and flavor.name not in in_use:
             yield Write(resource=kinds.FLAVOR, name=flavor.name)
     in_use = wanted.topologies | {flavor.topology for flavor in cluster[FLAVORS].values()}
     for topology in cluster[TOPOLOGIES].values():

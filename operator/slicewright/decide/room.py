@@ -112,9 +112,10 @@ def free(option: Option, cluster: Cluster) -> int:
 def has_room(option: Option, cluster: Cluster, job: str, *, alone: bool = False) -> bool:
     """Whether the job would fit after those who wait for the offering already. `alone` allows nobody before it."""
     line = cluster.usage.lines.get(option.offering.id, {})
-    left = free(option, cluster) * _unit_chips(option) - option.chips
+    left = free(option, cluster) * _unit_chips(option)
     for other, chips in line.items():
-        if left < 0 or other == job:
+        if left < option.chips or other == job:
             break
-        left = -1 if alone else left - chips
-    return left >= 0
+        # Kueue passes over a job that does not fit.
+        left = 0 if alone else left - chips if chips <= left else left
+    return left >= option.chips

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from slicewright.decide import placement as placing
 from slicewright.decide import room
-from slicewright.decide.build import signature, summary
+from slicewright.decide.build import outdated, summary
 from slicewright.decide.ledger import Ledger
 from slicewright.decide.why_queued import checks_pending, puzzling_hosts, why_queued
 from slicewright.decide.wishes import describe
@@ -124,7 +124,7 @@ class Waiter:
         if (not reserved or ticket.place != record.place) and not unknown:
             # While a slice is being repaired the job keeps its place in the queue.
             repairing = isinstance(found, Refusal) and found.reason in (Reason.EXCEEDS_CAPACITY, Reason.QUEUE_NOT_READY)
-            if (signature(mine) != ticket.signature) if mine else not (repairing and ticket.place == record.place):
+            if outdated(job, mine, cluster, ticket) if mine else not (repairing and ticket.place == record.place):
                 why = "The job was edited." if ticket.place != record.place else "The hardware or its queue changed."
                 ledger.release(Reason.MOVED, why)
                 return
@@ -148,9 +148,9 @@ class Waiter:
         ledger, status = self.ledger, self.ledger.status
         if mine:
             why = why_queued(ledger.job, mine, workload, self.cluster)
-            self.ask_hosts = (
-                puzzling_hosts(mine.option, workload, self.cluster) if why.reason == Reason.HARDWARE_BUSY else []
-            )
+            vague = why.reason in (Reason.HARDWARE_BUSY, Reason.WAITING_FOR_KUEUE)
+            if vague and workload and not workload.usage and (workload.pending or ledger.due(workload.created, 10)):
+                self.ask_hosts = puzzling_hosts(ledger.job, mine.option, workload, self.cluster)
         elif isinstance(found, Refusal) and not (workload and workload.checks):
             why = found
         elif workload and workload.checks:

@@ -1,6 +1,7 @@
 """Why a job that is in a queue has not been admitted. Kueue's words are evidence, never the message."""
 
 import re
+from bisect import bisect_right
 from itertools import islice
 
 from slicewright.decide import room
@@ -32,8 +33,9 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, cluste
     if found := found or (_never(placement, words) if not placement.route.ours or _UNCOVERED.search(words) else None):
         return found
     option = placement.option
-    if room.free(option, cluster) < room.needed(option) or _NO_FIT.search(words) or _BUSY.search(words):
-        return _busy(placement, workload, cluster)
+    has_room = room.has_room(option, cluster, job.key)
+    if not has_room or _NO_FIT.search(words) or _BUSY.search(words):
+        return _busy(placement, workload, cluster, has_room)
     return Refusal(
         reason=Reason.WAITING_FOR_KUEUE,
         problem=f"The job waits in queue {placement.route.local_queue} for {room.wanted(option)}, and there is room.",
@@ -41,9 +43,11 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, cluste
     )
 
 
-def puzzling_hosts(option: Option, workload: Workload | None, cluster: Cluster) -> list[str]:
+def puzzling_hosts(job: Job, option: Option, workload: Workload, cluster: Cluster) -> list[str]:
     """Hosts that look free to us while Kueue finds no room. We watch only our own pods, so others' may be there."""
-    if not workload or not _NO_FIT.search(workload.pending) or room.free(option, cluster) < room.needed(option):
+    # Kueue says nothing of a job that is like one it has already turned down.
+    turned_down = not workload.pending or _NO_FIT.search(workload.pending)
+    if not turned_down or option.offering.scalable or not room.has_room(option, cluster, job.key):
         return []
     idle = (node for node in room.healthy_hosts(option) if room.spare(node, option, cluster) >= option.chips_per_host)
     return [node.name for node in islice(idle, _MOST_HOSTS_READ)]
@@ -81,25 +85,27 @@ def _queue_fault(job: Job, placement: Placement, workload: Workload | None, clus
 def _hardware_fault(job: Job, option: Option, cluster: Cluster) -> Refusal | None:
     if option.offering.scalable:
         return None
-    if (healthy := room.healthy(option, cluster)) < room.needed(option):
-        well = {
-            node.name
-            for node in room.healthy_hosts(option)
-            if node.chips(option.offering.resource) >= option.chips_per_host
-        }
-        sick = [node.name for node in option.hosts if node.name not in well]
-        return Refusal(
-            reason=Reason.HARDWARE_UNHEALTHY,
-            problem=(
-                f"The job needs {room.wanted(option)}, and {healthy} of {room.total(option, cluster)} can be used: "
-                f"{listed(sick, 3)} not ready, cordoned or unhealthy."
-            ),
-            remedy="It starts when the nodes are repaired or replaced.",
-        )
     pod = job.spec.pod_template.get("spec") or {}
-    key = ("constraints", option, repr(pod.get("tolerations")), repr(pod.get("nodeSelector")))
+    tolerated, selector = pod.get("tolerations") or [], pod.get("nodeSelector") or {}
     return cluster.memo.get(
-        key, lambda: _constraints(option, pod.get("tolerations") or [], pod.get("nodeSelector") or {})
+        ("fault", option, repr(tolerated), repr(selector)),
+        lambda: _unhealthy(option, cluster) or _constraints(option, tolerated, selector),
+    )
+
+
+def _unhealthy(option: Option, cluster: Cluster) -> Refusal | None:
+    if (healthy := room.healthy(option, cluster)) >= room.needed(option):
+        return None
+    resource = option.offering.resource
+    well = {node.name for node in room.healthy_hosts(option) if node.chips(resource) >= option.chips_per_host}
+    sick = [node.name for node in option.hosts if node.name not in well]
+    return Refusal(
+        reason=Reason.HARDWARE_UNHEALTHY,
+        problem=(
+            f"The job needs {room.wanted(option)}, and {healthy} of {room.total(option, cluster)} can be used: "
+            f"{listed(sick, 3)} not ready, cordoned or unhealthy."
+        ),
+        remedy="It starts when the nodes are repaired or replaced.",
     )
 
 
@@ -160,28 +166,31 @@ def _never(placement: Placement, words: str) -> Refusal | None:
     return None
 
 
-def _busy(placement: Placement, workload: Workload | None, cluster: Cluster) -> Refusal:
-    option, route, strangers = placement.option, placement.route, cluster.usage.strangers
-    free, total, words = room.free(option, cluster), room.total(option, cluster), workload.pending if workload else ""
-    problem = (
-        f"The job needs {room.wanted(option)} ({count(option.chips, room.noun(option))}), and {free} of {total} are "
-        "free"
-    )
-    short = _BUSY.search(words)
+def _largest_gap(option: Option, cluster: Cluster) -> int:
+    strangers = cluster.usage.strangers
+    gaps = (room.spare(node, option, cluster) - strangers.get(node.name, 0) for node in room.healthy_hosts(option))
+    return max(gaps, default=0)
+
+
+def _busy(placement: Placement, workload: Workload | None, cluster: Cluster, has_room: bool) -> Refusal:
+    option, route, usage = placement.option, placement.route, cluster.usage
+    free, total, noun = room.free(option, cluster), room.total(option, cluster), room.noun(option)
+    problem = f"The job needs {room.wanted(option)} ({count(option.chips, noun)}), and {free} of {total} are free"
+    short = _BUSY.search(workload.pending if workload else "")
     if free >= room.needed(option) and short and not route.ours:
         problem += f", but ClusterQueue {route.cluster_queue} is {short[3]} {short[1]} short of quota"
+    elif has_room:
+        held = sum(usage.strangers.get(node.name, 0) for node in option.hosts)
+        cause = f"pods outside it hold {count(held, noun)}" if held else "Kueue has found no place for the pods"
+        problem += f" of Slicewright's jobs, but {cause}"
     elif free >= room.needed(option):
-        held = sum(strangers.get(node.name, 0) for node in option.hosts)
-        problem += " of Slicewright's jobs, but " + (
-            f"pods outside it hold {count(held, room.noun(option))}" if held else "Kueue finds no place for the pods"
-        )
+        problem += ", with other jobs ahead of it"
     if not option.topology and not option.offering.scalable:
-        hosts = room.healthy_hosts(option)
-        gap = max((room.spare(node, option, cluster) - strangers.get(node.name, 0) for node in hosts), default=0)
+        gap = usage.memo.get(("gap", option), lambda: _largest_gap(option, cluster))
         if 0 < gap < option.chips_per_host:
-            problem += f"; the largest gap on one host is {count(gap, room.noun(option))}"
-    holders = cluster.usage.holders.get(route.flavor, {})
-    later = sum(created > workload.created for created in holders.values()) if workload else 0
+            problem += f"; the largest gap on one host is {count(gap, noun)}"
+    holders = usage.memo.get(route.flavor, lambda: sorted(usage.holders.get(route.flavor, {}).values()))
+    later = len(holders) - bisect_right(holders, workload.created) if workload else 0
     if later:
         remedy = f"It has been overtaken by {count(later, 'later job')}; a higher spec.priority would stop that."
     else:

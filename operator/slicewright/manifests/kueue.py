@@ -27,6 +27,13 @@ def flavor(name: str, offering: str, spec: Json, gke_answer: str) -> Json:
     return kinds.FLAVOR.new(name, labels=marks, annotations=annotations) | {"spec": spec}
 
 
+def reminder() -> Json:
+    """Kueue retries every waiting job when a flavor with a Topology appears. This one matches no node, and is
+    removed again as stale."""
+    name = "slicewright-reminder"
+    return flavor(name, name, flavor_spec(name, {labels.OFFERING: name}, name), "")
+
+
 def topology(name: str, levels: tuple[str, ...]) -> Json:
     spec = {"levels": [{"nodeLabel": level} for level in levels]}
     return kinds.TOPOLOGY.new(name, labels=labels.OURS) | {"spec": spec}

@@ -57,7 +57,7 @@ class Memo:
 
     def get(self, key: Hashable, compute: Callable[[], V]) -> V:
         if key not in self._results:
-            if len(self._results) > 1024:
+            if len(self._results) > 8192:
                 self._results.clear()
             self._results[key] = compute()
         return self._results[key]  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from slicewright.model.status import JobStatus, Outcome, Phase
 from slicewright.reconcile.events import Events, Note
 from slicewright.reconcile.lines import Lines
 from slicewright.reconcile.queue import WorkQueue
-from slicewright.reconcile.strangers import Strangers
+from slicewright.reconcile.strangers import READ_EVERY, Strangers
 from slicewright.reconcile.writes import apply
 from slicewright.state.world import World
 
@@ -35,7 +35,7 @@ class Jobs:
     def __init__(self, kube: Kube, world: World, events: Events) -> None:
         self._kube, self._world, self._events = kube, world, events
         self._refused: dict[str, _Refused] = {}
-        self._strangers = Strangers(kube, world.usage)
+        self._strangers = Strangers(kube, world)
         self.queue = WorkQueue(self._reconcile)
         self.lines = Lines(world.usage)
         self.ask_zones: Callable[[str], None] = lambda _: None
@@ -47,7 +47,9 @@ class Jobs:
         if step and step[1].confirm:
             await self._confirm(step[0])
             step = self._decide(key, confirmed=True)
-        if step and await self._strangers.read(step[1].ask_hosts):
+        if step and step[1].ask_hosts:
+            await self._strangers.read(step[1].ask_hosts)
+            self.queue.wake_in(key, READ_EVERY)
             step = self._decide(key, confirmed=False)
         if not step:
             self._refused.pop(key, None)

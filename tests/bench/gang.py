@@ -1,0 +1,80 @@
+"""A job of 1,024 hosts beside the same JobSet submitted by hand, and its restart."""
+
+import statistics
+import time
+
+import uvloop
+
+from slicewright.lab.api import wait_until
+from tests.bench.rig import accelerator_job, client, fresh_lab, settle
+from tests.support.checks import all_active
+
+HOSTS = 1024
+POOLS = {"name": "v6e", "machineType": "ct6e-standard-4t", "topology": "16x16", "count": HOSTS // 64}
+JOB = accelerator_job("big", accelerator="v6e-256", slices=HOSTS // 64, retry={"maxFailures": 1, "backoffSeconds": 0})
+
+
+def run(rounds=3):
+    ours, by_hand = [], []
+    for _ in range(rounds):
+        result, jobset = _through_the_operator(restarts=not ours)
+        ours.append(result)
+        by_hand.append(_by_hand(jobset))
+    running = statistics.median(each["s to Running"] for each in ours)
+    return ours[0] | {"s to Running": running, "s to running pods, by hand": statistics.median(by_hand)}
+
+
+def _prepare(cluster):
+    cluster.add_pools(POOLS)
+    cluster.plane.start_operator()
+    wait_until(lambda: all_active(cluster), 60, "the queue")
+    settle(cluster)
+
+
+def _until(cluster, **fields):
+    began = time.monotonic()
+    wait_until(lambda: fields.items() <= cluster.job("big")["status"].items(), 900, str(fields), 0.1)
+    return round(time.monotonic() - began, 1)
+
+
+def _through_the_operator(restarts):
+    with fresh_lab() as cluster:
+        _prepare(cluster)
+        cluster.create(JOB)
+        result = {"s to Running": _until(cluster, phase="Running")}
+        (jobset,) = cluster.jobsets("big")
+        if restarts:
+            for name, fault, counter in (
+                ("an eviction", cluster.faults.evict_pod, "disruptions"),
+                ("a failure", cluster.faults.end_pod, "failures"),
+            ):
+                settle(cluster)
+                fault(cluster.pods("big")[0]["metadata"]["name"])
+                result[f"s from {name} to Running again"] = _until(cluster, phase="Running", **{counter: 1})
+        return result, jobset
+
+
+def _by_hand(jobset):
+    """What Kueue added at admission is taken off again."""
+    queue = jobset["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
+    pod = jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    del pod["spec"]["schedulingGates"], pod["metadata"]["annotations"]["kueue.x-k8s.io/workload"]
+    pod["metadata"]["labels"] = {}
+    metadata = {"name": "big", "labels": {"kueue.x-k8s.io/queue-name": queue}}
+    with fresh_lab() as cluster:
+        _prepare(cluster)
+        cluster.plane.kill("operator")
+        cluster.create({"kind": "LocalQueue", "metadata": {"name": queue}, "spec": {"clusterQueue": queue}})
+        return uvloop.run(
+            _all_running(
+                cluster,
+                {"kind": "JobSet", "apiVersion": jobset["apiVersion"], "metadata": metadata, "spec": jobset["spec"]},
+            )
+        )
+
+
+async def _all_running(cluster, jobset):
+    async with client(cluster) as api:
+        began = time.monotonic()
+        await api.create(jobset)
+        return round(await api.until("Pod", HOSTS, fields="status.phase=Running") - began, 1)
