@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,12 +46,18 @@ async def see_through(
     """Waits for jobs, given by namespace and name, and fails as they do."""
     import asyncio
 
+    from slicewright.client import NoLogs
+
+    async def read(each: AsyncClient, name: str) -> None:
+        with suppress(NoLogs):  # the job ended without starting, and the wait says why
+            await print_logs(each, name, follow=True)
+
     with _progress(named=len(jobs) > 1, aside=follow) as show:
         clients = [(await client.within(namespace), name) for namespace, name in jobs]
         waits = asyncio.gather(
             *(each.wait(name, until=until, timeout=timeout, on_change=show) for each, name in clients)
         )
-        reading = [print_logs(each, name, follow=True) for each, name in clients if follow]
+        reading = [read(each, name) for each, name in clients if follow]
         await asyncio.gather(waits, *reading)
     if failed := [job for job in waits.result() if job.done and not job.succeeded]:
         more = f", and so did {len(failed) - 1} more" if failed[1:] else ""

@@ -91,7 +91,7 @@ def checked(document: Json) -> Json:
     if not isinstance(meta, dict) or not isinstance(spec, dict):
         raise InvalidJob("A job needs metadata with a name, and spec with an accelerator and an image, indented.")
     _only(meta, (*_KEPT_METADATA, *_SERVER_METADATA), "metadata.")
-    if "name" not in meta:
+    if not meta.get("name"):
         raise InvalidJob("metadata.name is required: it is what makes a second submit harmless.")
     marks = {}
     for part in ("labels", "annotations"):

@@ -1,0 +1,4 @@
+.PHONY: picture
+
+picture: programs
+	$(BIN)/python -m tools.picture
