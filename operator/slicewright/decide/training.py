@@ -112,7 +112,10 @@ def _pathways(spec: JobSpec, settings: Pathways, wishes: tuple[Wish, ...]) -> It
         problem = "hyperdiskBalanced does not work with pathways, where your program does not run on the TPU hosts."
         yield _bad(problem, "Use a bucket or claimName.")
     theirs = spec.pod_template.get("spec") or {}
-    named = {each.get("name") for field in ("containers", "initContainers") for each in theirs.get(field) or ()}
+    containers = [each for field in ("containers", "initContainers") for each in theirs.get(field) or ()]
+    named = {each.get("name") for each in containers}
+    if any("$patch" in each for each in (theirs, *containers)):
+        yield invalid("podTemplate cannot remove or replace a pod or container of a Pathways job.", "Remove $patch.")
     if pathways.COLOCATED in named and not settings.colocated_python_image:
         yield invalid(f"podTemplate changes {pathways.COLOCATED}, which the job lacks.", "Set colocatedPythonImage.")
     if settings.headless:
