@@ -1,0 +1,110 @@
+"""Clusters with fast networks and storage, and ways to read the pods that are made for them."""
+
+import json
+import re
+
+from slicewright.decide.build import build
+from slicewright.decide.options import options_for
+from slicewright.decide.wishes import wishes_of
+from slicewright.lab.fleet import parse_fleet
+from slicewright.lab.nodes import build_node
+from slicewright.lab.provision import cluster_objects
+from slicewright.model.cluster import Settings
+from slicewright.model.inventory import Placement, Route
+from slicewright.model.job import read_job
+from slicewright.model.refusal import Refusal
+from slicewright.state.world import World
+from tests.support.objects import A3_HIGH, A3_MEGA, CPU, V6E_2X2, V6E_4X4
+
+RDMA, CHANNELS = "mrdma.google.com", "compute-domain-default-channel.nvidia.com"
+VPCS = [f"vpc{index}" for index in range(1, 9)]
+RDMA_NETWORKS = [f"rdma-{index}" for index in range(8)]
+DRANET = {"labels": {"cloud.google.com/gke-networking-dra-driver": "true"}}
+A3_ULTRA = {"name": "a3-ultra", "machineType": "a3-ultragpu-8g", "nodes": 2}
+A4X = {"name": "a4x", "machineType": "a4x-highgpu-4g", "nodes": 4, "gpuPlacement": {"hostsPerSubBlock": 2}} | DRANET
+FLEET = {
+    "pools": [CPU, V6E_2X2, V6E_4X4 | {"count": 2}, A3_HIGH | {"nodes": 2}, A3_MEGA | {"nodes": 2}, A3_ULTRA, A4X],
+    "networks": ["default", *VPCS, *RDMA_NETWORKS],
+    "deviceClasses": [RDMA, CHANNELS],
+}
+
+
+def disk(name="data", **figures):
+    return {"name": name, "mountPath": f"/{name}", "hyperdiskBalanced": {"size": "100Gi"} | figures}
+
+
+def shared_claim(name, *modes, driver="filestore.csi.storage.gke.io", zone=None):
+    """A PersistentVolume and the claim that binds to it."""
+    both = {"accessModes": list(modes), "storageClassName": ""}
+    volume = both | {"capacity": {"storage": "1Ti"}, "csi": {"driver": driver, "volumeHandle": name}}
+    if zone:
+        term = {"matchExpressions": [{"key": "topology.gke.io/zone", "operator": "In", "values": [zone]}]}
+        volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    claim = both | {"volumeName": name, "resources": {"requests": {"storage": "1Ti"}}}
+    return [
+        {"kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume},
+        {"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": claim, "status": {"phase": "Bound"}},
+    ]
+
+
+def add_claim(cluster, name, *modes, **how):
+    volume, claim = shared_claim(name, *modes, **how)
+    cluster.create(volume)
+    # Kubernetes would come back to a claim that it saw first only after 15 seconds.
+    cluster.wait_for(lambda: cluster.get("PersistentVolume", name)["status"]["phase"] == "Available")
+    cluster.create(claim)
+
+
+def render(spec, fleet=FLEET, objects=(), images=None):
+    """The objects that the operator would create for a job called train, or its refusal."""
+    world, parsed = World(Settings(images=images or {})), parse_fleet(fleet)
+    nodes = [build_node(pool, index) for pool in parsed.node_pools() for index in range(pool.initial_nodes)]
+    stores = {source.resource.kind: store for source, store in world.stores.items()}
+    for store in stores.values():
+        store.listed = True
+    for version, obj in enumerate([*nodes, *cluster_objects(parsed), *objects], 1):
+        scope = {"namespace": "default"} if obj["kind"] == "PersistentVolumeClaim" else {}
+        metadata = obj["metadata"] | scope | {"uid": f"uid-{version}", "resourceVersion": version}
+        stores[obj["kind"]].put(obj | {"metadata": metadata})
+    cluster = world.snapshot()
+    job = read_job({"metadata": {"name": "train", "uid": "uid"}, "spec": {"image": "example.com/train:v1"} | spec})
+    if isinstance(wishes := wishes_of(job, cluster), Refusal):
+        return wishes
+    option = options_for(wishes[0], cluster)[0]
+    route = Route(local_queue="queue", cluster_queue="queue", levels=option.offering.levels)
+    writes = build(job, Placement(option=option, route=route), cluster, 1)
+    return writes if isinstance(writes, Refusal) else [write.body for write in writes]
+
+
+def pod_of(objects, index=-1):
+    """The workers' pod template, or with 0 that of the Pathways head."""
+    return objects[-1]["spec"]["replicatedJobs"][index]["template"]["spec"]["template"]
+
+
+def container(pod, name="main"):
+    (found,) = (
+        each for each in pod["spec"]["containers"] + pod["spec"].get("initContainers", []) if each["name"] == name
+    )
+    return found
+
+
+def networks(pod):
+    interfaces = json.loads(pod["metadata"].get("annotations", {}).get("networking.gke.io/interfaces", "[]"))
+    return [each["network"] for each in interfaces[1:]]
+
+
+def environment(pod, name="main"):
+    """What the kubelet would give the container. In a template, a value from an annotation shows as its key."""
+    env = {}
+    for variable in container(pod, name).get("env", []):
+        if source := variable.get("valueFrom"):
+            kind, key = re.fullmatch(r"metadata\.(\w+)\['(.+)'\]", source["fieldRef"]["fieldPath"]).groups()
+            env[variable["name"]] = pod["metadata"][kind][key] if "uid" in pod["metadata"] else key
+        else:
+            value = variable.get("value", "")
+            env[variable["name"]] = re.sub(r"\$\((\w+)\)", lambda match: env.get(match[1], match[0]), value)
+    return env
+
+
+def address(pod):
+    return f"{pod['spec']['hostname']}.{pod['spec']['subdomain']}"
