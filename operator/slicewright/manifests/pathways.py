@@ -77,12 +77,16 @@ def worker(job: Job, settings: Pathways, option: Option, jobset: str, images: Ma
         "MEGASCALE_SLICE_ID": pod.from_pod(labels.JOB_INDEX),
         "MEGASCALE_GRPC_ENABLE_XOR_TRACER": "false",
     }
-    containers = [
+    containers: list[Json] = [
         _server(SERVER, settings, images, [29005, 29006, 8471, 8080], flags, settings.worker_args)
         | {"env": pod.variables(env), "resources": {"requests": chips, "limits": chips}}
     ]
     if settings.colocated_python_image:
-        sidecar = {"name": COLOCATED, "image": settings.colocated_python_image, "ports": [{"containerPort": 50051}]}
+        sidecar: Json = {
+            "name": COLOCATED,
+            "image": settings.colocated_python_image,
+            "ports": [{"containerPort": 50051}],
+        }
         containers.append(sidecar | {"env": pod.variables({"GRPC_SERVER_ADDRESS": "0.0.0.0:50051"})} | pod.SIDECAR)
     template = pod.plain_pod(job.spec, [each | {"volumeMounts": [pod.SHM_MOUNT, _SHARED_TMP]} for each in containers])
     template["spec"]["volumes"].append({"name": _SHARED_TMP["name"], "emptyDir": {}})
