@@ -93,9 +93,9 @@ def worker(job: Job, settings: Pathways, option: Option, jobset: str, images: Ma
     template = _with_volumes(job, template, [each["name"] for each in containers])
     server, *sidecars = template["spec"]["containers"]
     template["spec"] |= {"containers": [server]} | ({"initContainers": sidecars} if sidecars else {})
-    template = overlay(template, _share(job.spec.pod_template, template, worker=True))
-    template["spec"]["restartPolicy"] = "OnFailure"
-    return template
+    patched: Json = overlay(template, _share(job.spec.pod_template, template, worker=True))
+    patched["spec"]["restartPolicy"] = "OnFailure"
+    return patched
 
 
 def worker_restarts(settings: Pathways, option: Option) -> int:
