@@ -9,6 +9,7 @@ spec:
   fallbackAfterSeconds: 300
   fallbacks:
     - capacity: Spot
-    - accelerator: h100-mega-80gb-2
+    - accelerator: h100-mega-80gb
+      gpusPerNode: 2
   image: example.com/ml/finetune:v1
   command: [python, finetune.py]

@@ -47,7 +47,8 @@ class _NoMemories(ResourceMemories):
     """kopf would keep a kilobyte of notes on each object, which no handler reads."""
 
     async def recall(self, *args: Any, **options: Any) -> Any:
-        return await super().recall(*args, **options | {"ephemeral": True})
+        options["ephemeral"] = True
+        return await super().recall(*args, **options)
 
 
 class _Forever:

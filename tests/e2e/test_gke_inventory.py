@@ -157,6 +157,20 @@ def test_a_failed_read_shrinks_no_quota_even_after_a_restart(cluster, error):
     assert not cluster.proxy.writes("clusterqueues|resourceflavors")
 
 
+def test_a_policy_that_cannot_be_read_shrinks_no_quota_and_is_not_taken_for_absent(cluster):
+    pool = {"machineType": "tpu7x-standard-4t", "topology": "2x2x2", "workloadPolicy": "p", "autoscaling": {"max": 2}}
+    cluster.add_pools(pool | {"name": "known"})
+    use_gke(cluster)
+    wait_quota(cluster, 8)
+    cluster.operator.stop()
+    cluster.google_error("compute", "permission")
+    cluster.add_pools(pool | {"name": "new", "topology": "2x2x4", "workloadPolicy": "q", "autoscaling": {"max": 4}})
+    use_gke(cluster)
+    cluster.submit("train", accelerator="tpu7x-2x2x4")
+    cluster.wait_job("train", "Pending", "InventoryUnknown", message="workload policy q")
+    assert list(quotas(cluster).values()) == [8]
+
+
 def test_zones_confine_a_job_and_are_checked_before_anything_is_created(cluster):
     offered = {ZONES[0]: ["a3-highgpu-8g"], ZONES[1]: ["a3-highgpu-8g", "a3-megagpu-8g"], ZONES[2]: []}
     pools = [A3_HIGH | {"name": f"in-{zone[-1]}", "zones": [zone]} for zone in ZONES[:2]]

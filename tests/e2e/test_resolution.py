@@ -84,6 +84,17 @@ def test_hardware_that_the_catalog_lacks_works_from_its_labels(cluster):
     assert cluster.wait_job("gpu", "Running")["status"]["resolved"]["chipsPerHost"] == 3
 
 
+def test_a_shape_that_only_its_nodes_vouch_for_outlasts_their_loss(cluster):
+    cluster.add_pools(V6E_4X4 | {"topology": "2x8"})
+    wait_quota(cluster, 16)
+    cluster.submit("train", accelerator="v6e", topology="2x8")
+    cluster.wait_job("train", "Running")
+    cluster.faults.reclaim_pool("v6e-4x4")
+    cluster.wait_job("train", "Pending", "NoMatchingHardware")
+    cluster.faults.restore_pool("v6e-4x4")
+    cluster.wait_job("train", "Running")
+
+
 def test_garbled_nodes_are_set_aside_reported_and_harm_nothing(cluster):
     faults = {"none": {TOPOLOGY: None}, "junk": {TOPOLOGY: "4xfour"}, "bare": {GKE + "gke-tpu-accelerator": None}}
     cluster.add_pools(V6E_4X4, *(V6E_2X2 | {"name": name, "labels": marks} for name, marks in faults.items()))

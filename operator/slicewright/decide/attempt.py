@@ -20,6 +20,7 @@ from slicewright.model.values import count, stamp
 
 DEFAULT_START_DEADLINE = 600
 _SETTLE = 10.0  # seconds for the pods' watch to catch up with a failed JobSet
+_AFTERSHOCK = 120  # seconds within which a lost worker may be what ended an elastic job
 _EVICTIONS = {
     "Preempted": (Reason.PREEMPTED, "Kueue preempted the job for another."),
     "NodeFailures": (Reason.NODE_LOST, "Kueue took the job off a node that failed."),
@@ -65,7 +66,10 @@ class Follower:
         return judge(pods, self.cluster[NODES], spot=self.ticket.resolved.capacity == Capacity.SPOT)
 
     def _vital(self, pod: Pod) -> bool:
-        return not (self.ticket.elastic and pod.worker) or self.jobset.result == "Failed"
+        if not (self.ticket.elastic and pod.worker):
+            return True
+        # A worker that was replaced long ago is not why the JobSet failed.
+        return self.jobset.result == "Failed" and not 0 < pod.deleted < self.jobset.ended - _AFTERSHOCK
 
     def _is_echo(self, verdict: Verdict | None) -> bool:
         """Whether this is the last disruption showing again."""
@@ -190,7 +194,10 @@ class Follower:
         if not self.admitted and not attempt.started_at and not self.jobset.result and not verdict:
             attempt.admitted_at = None
             return
-        attempt.admitted_at = attempt.admitted_at or stamp(ledger.now)
+        if not attempt.admitted_at:
+            attempt.admitted_at = stamp(ledger.now)
+            # The autoscaler gets the whole of fallbackAfterSeconds, however long the queue took.
+            ledger.record.choice_since = ledger.record.choice_since and attempt.admitted_at
         status.ready_pods = sum(pod.phase in ("Running", "Succeeded") and not pod.deleted for pod in pods)
         if not attempt.started_at and status.ready_pods >= self.ticket.pods:
             attempt.started_at = stamp(ledger.now)

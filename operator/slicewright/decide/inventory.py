@@ -29,25 +29,27 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
     pools = {pool.name: pool for pool in gke.pools} if gke else {}
     provisioned = _provisioned(gke) if gke else {}
     hosts: dict[Offering, list[Node]] = defaultdict(list)
-    set_aside, home = {}, {}
+    scaled = [pool for pool in pools.values() if pool.autoscaled and not (pool.provisioned or pool.provision_only)]
+    # A pool's own description comes first, so that its offering stays the same when its nodes come and go.
+    planned = {pool.name: _classify(future_node(pool), pool, joinable=False) for pool in scaled}
+    homes = {name: found for name, found in planned.items() if isinstance(found, Offering)}
+    set_aside = {}
     for node in sorted(nodes, key=lambda node: node.name):
         pool = pools.get(node.labels.get(labels.POOL, ""))
-        auto = provisioned.get(node.labels.get(NAME_KEYS.get(kind_of(node), ""), ""))
+        auto = provisioned.get(node.labels.get(NAME_KEYS.get(kind_of(node), ""), "")) if provisioned else None
         # GKE names the pools that it makes, and they may be newer than our last look.
         if auto and gke and (gke.autopilot or (pool.provisioned if pool else _looks_provisioned(node))):
             hosts[auto].append(node)
         elif isinstance(found := _classify(node, pool, joinable), str):
             set_aside[node.name] = found
+        elif found and pool and found.scalable:
+            hosts[homes.setdefault(pool.name, found)].append(node)
         elif found:
             hosts[found].append(node)
-            if pool:
-                home[pool.name] = found
+            homes.pop(pool.name if pool else "", None)
     grown: dict[Offering, list[Pool]] = defaultdict(list)
-    for pool in pools.values():
-        if pool.autoscaled and not pool.provisioned and not pool.provision_only and not (gke and gke.autopilot):
-            found = home.get(pool.name) or _classify(future_node(pool), pool, joinable=False)
-            if isinstance(found, Offering) and found.scalable:
-                grown[found].append(pool)
+    for name, offering in homes.items() if gke and not gke.autopilot else ():
+        grown[offering].append(pools[name])
     stocks = [_fixed(offering, found) for offering, found in hosts.items() if not offering.scalable]
     stocks += [_autoscaled(offering, found, hosts.get(offering, [])) for offering, found in grown.items()]
     if gke:
@@ -55,6 +57,18 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
     fenced = (replace(stock, fence=stock.fence + _fence(stock, stocks)) for stock in stocks)
     by_id = {stock.offering.id: stock for stock in fenced}
     return Inventory(stocks=dict(sorted(by_id.items())), set_aside=set_aside, gke=gke)
+
+
+def with_known_shapes(new: GkeCluster, old: GkeCluster | None) -> tuple[GkeCluster, str]:
+    """A shape that could not be read from a workload policy is kept from the last answer, or else reported."""
+    known = {(pool.name, pool.policy): pool.topology for pool in old.pools} if old else {}
+    pools = [replace(pool, topology=pool.topology or known.get((pool.name, pool.policy), "")) for pool in new.pools]
+    for pool in pools:
+        tpu = labels.TPU_ACCELERATOR in future_node(pool).labels
+        if tpu and pool.autoscaled and pool.policy and not (pool.topology or pool.provision_only):
+            problem = f"The shape of pool {pool.name} is in the workload policy {pool.policy}, which could not be read."
+            return replace(new, pools=tuple(pools)), f"{problem} The operator needs compute.resourcePolicies.get."
+    return replace(new, pools=tuple(pools)), ""
 
 
 def _classify(node: Node, pool: Pool | None, joinable: bool) -> Offering | str | None:

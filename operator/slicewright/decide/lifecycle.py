@@ -19,7 +19,7 @@ from slicewright.model.job import Job
 from slicewright.model.kueue import PRIORITY_CLASSES
 from slicewright.model.nodes import NODES
 from slicewright.model.refusal import Reason, Refusal
-from slicewright.model.status import JobStatus, Phase, Ticket
+from slicewright.model.status import JobStatus, Outcome, Phase, Ticket
 
 
 @dataclass(kw_only=True)
@@ -68,7 +68,7 @@ class _Life:
                 f" {text}" for _, text in ledger.warnings.values() if text not in ledger.status.message
             )
         # What led to a new JobSet is stored first, unless deciding again would lead there too.
-        if stored[0] and stored != (ledger.status.run, ledger.record.choice, False) and step.launch:
+        if step.launch and (stored[0] or 1, *stored[1:]) != (ledger.status.run, ledger.record.choice, False):
             step.launch = ()
             ledger.say(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
             ledger.due(ledger.now, 0.001)
@@ -96,10 +96,10 @@ class _Life:
                 ledger.begin(jobset.name, ticket, jobset.created)
                 status.resolved, status.hardware, status.job_set = ticket.resolved, ticket.hardware, jobset.name
                 status.wanted_pods = ticket.pods
-        elif last and not ledger.open and (last.reason, last.job_set) == (Reason.MOVED, jobset.name):
-            # It was admitted between our deciding to move it and deleting it.
-            admitted = not (jobset.suspended or last.admitted_at or jobset.result)
-            if not jobset.deleting and not ledger.final and (admitted or jobset.result == "Completed"):
+        elif last and last.job_set == jobset.name and not (ledger.open or ledger.final or jobset.deleting):
+            # It was admitted, or it finished, between our deciding to release it and deleting it.
+            admitted = last.reason == Reason.MOVED and not (jobset.suspended or last.admitted_at or jobset.result)
+            if admitted or (last.outcome == Outcome.RELEASED and jobset.result == "Completed"):
                 last.outcome, last.ended_at, last.reason, last.message = None, None, "", ""
 
     def _follow(self) -> None:
@@ -169,8 +169,8 @@ class _Life:
             return
         wishes = wishes_of(self.job, self.cluster)
         if isinstance(wishes, Refusal):
-            ledger.release(Reason.EDITED, wishes.problem)
-            ledger.explain(Phase.FAILED, wishes)
+            ledger.release(Reason.MOVED, wishes.problem)
+            ledger.explain(Phase.PENDING, self._unless_seen_before(wishes))
         elif spec.suspend:
             ledger.rewind()
             ledger.say(
@@ -180,6 +180,14 @@ class _Life:
             )
         else:
             self._wait(wishes)
+
+    def _unless_seen_before(self, fault: Refusal) -> Refusal:
+        """Hardware that only its nodes vouched for does not become impossible when they go."""
+        unknown = fault.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY)
+        if not (unknown and self.ledger.last) or fault.problem.startswith("fallbacks["):
+            return fault
+        problem = f"The cluster no longer has the {self.job.spec.accelerator} nodes that the job was to run on."
+        return Refusal(reason=Reason.NO_MATCHING_HARDWARE, problem=problem, remedy="It goes on when they return.")
 
     def _wait(self, wishes: tuple[Wish, ...]) -> None:
         ledger, step, attempt = self.ledger, self.step, self.ledger.open

@@ -144,6 +144,8 @@ def pin(offering: Offering, marks: Mapping[str, str]) -> tuple[dict[str, str], l
     if offering.kind != Kind.CPU:
         selector[NAME_KEYS[offering.kind]] = offering.accelerator
     selector = {key: value for key, value in selector.items() if value} | dict(marks)
+    if offering.supply == Supply.AUTOSCALED:
+        return selector, []  # its pools are named, whatever else GKE puts on their nodes
     terms = [term(level, "Exists") for level in offering.levels if level not in (labels.POOL, labels.HOSTNAME)]
     for flag in CAPACITY_FLAGS:
         if flag in marks:

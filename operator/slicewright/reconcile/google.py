@@ -6,6 +6,7 @@ import logging
 import time
 
 from slicewright.adapters.gke import Google
+from slicewright.decide.inventory import with_known_shapes
 from slicewright.model import labels
 from slicewright.model.gke import GoogleProblem
 from slicewright.model.nodes import NODES, Node
@@ -45,12 +46,17 @@ class GoogleReader:
 
     async def _read_cluster(self) -> None:
         world, failures = self._world, 0
+        world.snapshot()  # takes up the answer that the flavors remember
         while True:
             self._new_pool.clear()
             answer = await self._google.read_cluster()
             failures = failures + 1 if isinstance(answer, GoogleProblem) else 0
             # The last good answer stands until there is a better one.
-            gke, problem = (world.gke, answer.message) if isinstance(answer, GoogleProblem) else (answer, "")
+            gke, problem = (
+                (world.gke, answer.message)
+                if isinstance(answer, GoogleProblem)
+                else with_known_shapes(answer, world.gke)
+            )
             if (gke, problem) != (world.gke, world.gke_problem):
                 log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "Read the cluster from GKE.")
                 world.gke, world.gke_problem = gke, problem
