@@ -38,9 +38,9 @@ def run(cluster: Cluster, *, jobs: int = 5000, rounds: int = 5) -> dict[str, flo
     template = {"metadata": {"annotations": {"lab.slicewright.dev/log": "a log\n" * LOG_LINES}}}
     cluster.submit("small", accelerator="v6e-4", podTemplate=template)
     cluster.submit("large", accelerator="tpu7x-4x8x8")
-    cluster.submit("waiting", **SPEC)
     for name in ("small", "large"):
         cluster.wait_job(name, "Running", timeout=300)
+    cluster.submit("waiting", **SPEC)
     status = cluster.wait_job("waiting", "Queued")["status"]
     cluster.operator.stop()
     with tempfile.TemporaryDirectory() as folder, Client(kubeconfig=cluster.kubeconfig) as client:
