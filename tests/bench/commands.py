@@ -1,12 +1,14 @@
 """Seconds for each command, as a whole process beside its peer, and for each Python call. All are medians."""
 
 import itertools
+import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
 import yaml
 
@@ -43,7 +45,12 @@ def run(cluster: Cluster, *, jobs: int = 5000, rounds: int = 5) -> dict[str, flo
     cluster.submit("waiting", **SPEC)
     status = cluster.wait_job("waiting", "Queued")["status"]
     cluster.operator.stop()
-    with tempfile.TemporaryDirectory() as folder, Client(kubeconfig=cluster.kubeconfig) as client:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # pip compiles what it installs, and a checkout has no bytecode until a run may write it.
+        patch.dict(os.environ, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=f"{folder}/bytecode"),
+        Client(kubeconfig=cluster.kubeconfig) as client,
+    ):
         figures = medians(_starts(cluster) | _small(cluster, Path(folder)) | _calls(client), rounds)
 
         def fill(number: int) -> None:

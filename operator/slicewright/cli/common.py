@@ -90,14 +90,17 @@ class JobName(click.ParamType):  # type: ignore[type-arg]
 
 
 def load_client() -> None:
-    """Imports the client in about half the usual time, for a process that is ours alone."""
+    """Imports the client quickly, for a process that is ours alone."""
     if "slicewright.client" in sys.modules:
         return
     import importlib.util
 
-    # The `kubernetes` package imports its whole blocking client first, and we use only `kubernetes.aio`.
-    if "kubernetes" not in sys.modules and (spec := importlib.util.find_spec("kubernetes")):
-        sys.modules["kubernetes"] = importlib.util.module_from_spec(spec)
+    # These two packages import all their parts, the blocking client too. Unrun, they still find the two that we use.
+    for name in ("kubernetes", "kubernetes.aio"):
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            if name != "kubernetes":
+                vars(sys.modules["kubernetes"])["aio"] = sys.modules[name]
     gc.disable()
     importlib.import_module("slicewright.client")
     gc.freeze()
