@@ -105,11 +105,17 @@ class Kube:
             return None
 
     async def pages(
-        self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "", size: int = PAGE
+        self,
+        resource: Resource,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        size: int = PAGE,
+        **options: Any,
     ) -> AsyncIterator[Json]:
         query = {"limit": size, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
         while True:
-            page = await self.request("GET", resource.path(namespace), query=query)
+            page = await self.request("GET", resource.path(namespace), query=query, **options)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return

@@ -62,24 +62,37 @@ def list_jobs(
     hardware = accelerator.strip().lower()
 
     def wanted(job: Job) -> bool:
-        names = (f"{job.raw['spec']['accelerator'].strip().lower()}-", f"{job.told('hardware')} ")
         return (
             (not phases or job.phase in phases)
             and (not words or any(word.lower() in job.name for word in words))
-            and (not hardware or names[0].startswith(f"{hardware}-") or f" {hardware} " in f" {names[1]}")
+            and (not hardware or _runs_on(job, hardware))
         )
+
+    async def fetch(client: AsyncClient) -> list[Job]:
+        from slicewright.client import Job
+
+        if hardware or output in ("json", "yaml"):
+            return await client.list(selector, all_namespaces=everywhere)
+        session, namespace = await client.connect()
+        return list(map(Job, await session.summaries("" if everywhere else namespace, selector)))
 
     async def work(client: AsyncClient) -> None:
         printer = _Printer(everywhere, output)
         if watch:
             await _watch(client, selector, everywhere, wanted, printer)
-        elif (jobs := list(filter(wanted, await client.list(selector, all_namespaces=everywhere)))) or printer.raw:
+        elif (jobs := list(filter(wanted, await fetch(client)))) or printer.raw:
             printer.first(jobs)
         else:
             where = "" if everywhere else f" in namespace {(await client.connect())[1]}"
             click.echo(f"No {'such ' if phases or words or hardware or selector else ''}jobs{where}.", err=True)
 
     run(work)
+
+
+def _runs_on(job: Job, hardware: str) -> bool:
+    """By the name that the job gave, or by what it got."""
+    asked = job.raw["spec"]["accelerator"].strip().lower()
+    return f"{asked}-".startswith(f"{hardware}-") or hardware in job.told("hardware").split()
 
 
 class _Printer:
@@ -90,7 +103,7 @@ class _Printer:
         self._sizes: list[int] = []
 
     def cells(self, job: Job, phase: str = "") -> list[str]:
-        told = (job.told("hardware") or job.raw["spec"]["accelerator"], job.told("pods") or "-", job.reason or "-")
+        told = (job.told("hardware") or "-", job.told("pods") or "-", job.reason or "-")
         cells = [job.namespace] * self._everywhere + [job.name, phase or job.phase, *map(terminal.safe, told)]
         cells.append(terminal.span(time.time() - job.created))
         return [*cells, terminal.safe(job.message)] if self._output == "wide" else cells

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
 _PAGE = 2500
+_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _LONGEST_LINE = 4 * 2**20
 # The server ends each watch, so a longer silence means that the connection is dead.
 _WATCH_SECONDS = 60
@@ -107,6 +108,20 @@ class Session:
             return pages[-1] | {"items": [item for page in pages for item in page["items"] or ()]}
 
         return await self.call(read, resource)
+
+    async def summaries(self, namespace: str, labels: str) -> list[Json]:
+        """Jobs with only their metadata and the status in kubectl's columns, which costs the server far less."""
+
+        async def read(kube: Kube) -> list[Json]:
+            found = []
+            async for page in kube.pages(kinds.JOB, namespace, labels, "", _PAGE, headers={"Accept": _TABLE}):
+                names = [column["name"].lower() for column in page["columnDefinitions"]]
+                for row in page["rows"] or ():
+                    status = {name: cell for name, cell in zip(names, row["cells"], strict=True) if cell}
+                    found.append({"metadata": row["object"]["metadata"], "status": status})
+            return found
+
+        return await self.call(read)
 
     async def watch(
         self, resource: Resource, namespace: str, labels: str = "", fields: str = ""
