@@ -1,7 +1,12 @@
 IMAGE ?= slicewright:0.1.0
 BUILDER ?= docker
 
-.PHONY: image test-kind
+.PHONY: image test-kind deploy-tools
+
+programs: deploy-tools
+
+deploy-tools: install
+	$(BIN)/python -c 'from slicewright.lab import tools; list(map(tools.tool, tools.PACKAGES))'
 
 image:
 	$(BUILDER) build $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .

@@ -36,17 +36,19 @@ def test_a_watch_that_goes_silent_is_reopened(bare_cluster):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("code", [403, 429])
-def test_liveness_fails_while_a_watch_is_refused_and_work_resumes_after(bare_cluster, code):
+def test_liveness_fails_while_a_watch_is_refused_and_work_resumes_after(bare_cluster):
     cluster, port = bare_cluster, Port()
     cluster.add_pools(V6E_2X2)
     cluster.operator.start(*port.flags, *TIMEOUT)
     cluster.wait_for(lambda: cluster.proxy.seen(path=JOBS, watch=True))
-    with cluster.proxy.refuse(code, retry_after=1, method="GET", path=JOBS):
+    forbidden = cluster.proxy.refuse(403, method="GET", path=JOBS)
+    with cluster.proxy.refuse(429, retry_after=1, method="GET", path=JOBS) as throttled:
         cluster.proxy.cut_watches(JOBS)
         cluster.submit("train", accelerator="v6e-4")
         dead = (503, "These watches are down: acceleratorjobs.\n")
         cluster.wait_for(lambda: port.get("/healthz") == dead, timeout=120)
+        forbidden.remove()
+        cluster.wait_for(lambda: throttled.hits)
         cluster.holds(lambda: port.get("/healthz")[0] == port.get("/readyz")[0] == 503, 60 if SOAK else 2)
         assert port.metric("dead_watches") >= 1
     cluster.wait_job("train", "Running")

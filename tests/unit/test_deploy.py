@@ -15,6 +15,7 @@ from slicewright.cli import main
 from slicewright.cli.operator import operator
 from slicewright.lab import kind, programs
 from slicewright.lab.tools import tool
+from slicewright.model.images import DEFAULT_IMAGES, parse_images
 from tests.support.argocd import run_script
 from tools.deploy import CHART, DEPLOY, deploy_files, render
 
@@ -47,7 +48,7 @@ def test_values_reach_the_operator_as_they_were_written(tmp_path):
         tmp_path,
         gkeCluster=cluster,
         namespaceSelector=selector,
-        helperImages={"proxy": "example.com/proxy:1"},
+        helperImages=dict.fromkeys(DEFAULT_IMAGES, "example.com/helper:1"),
         image={"tag": 20270102},
         podLabels={"app.kubernetes.io/name": "other", "build": "007"},
         tolerations=[{"operator": "Exists"}],
@@ -56,7 +57,8 @@ def test_values_reach_the_operator_as_they_were_written(tmp_path):
     (container,) = template["spec"]["containers"]
     given = operator.make_context("operator", container["args"][1:]).params
     assert (given["gke_cluster"], given["namespace_selector"]) == (cluster, selector)
-    assert (given["images"], given["leader_elect"]) == (("proxy=example.com/proxy:1",), True)
+    assert parse_images(given["images"]) == dict.fromkeys(DEFAULT_IMAGES, "example.com/helper:1")
+    assert given["leader_elect"]
     ports = {each["name"]: ("", each["containerPort"]) for each in container["ports"]}
     assert ports == {"health": given["health_address"], "metrics": given["metrics_address"]}
     assert container["image"] == "slicewright:20270102"
@@ -73,7 +75,7 @@ def test_monitoring_objects_hold_the_shipped_files(tmp_path):
     assert objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == objects["Service"]["metadata"]["labels"]
 
 
-@pytest.mark.parametrize("setting", ["replica=3", "gkeCluster=my-cluster", "log.format=xml", "image.digest=latest"])
+@pytest.mark.parametrize("setting", ["replica=3", "gkeCluster=my-cluster", "log.format=xml", "helperImages.proxy=a"])
 def test_a_mistaken_value_is_refused(setting, capfd):
     with pytest.raises(subprocess.CalledProcessError):
         render("--set", setting)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from slicewright.lab.programs import install_conda, version
 
-_PACKAGES = {
+PACKAGES = {
     "actionlint": "actionlint=1.7.12",
     "helm": "kubernetes-helm=4.2.0",
     "kind": "kubernetes-kind=0.31.0",
@@ -14,4 +14,4 @@ _PACKAGES = {
 
 
 def tool(name: str) -> Path:
-    return install_conda(_PACKAGES[name]) / name
+    return install_conda(PACKAGES[name]) / name
