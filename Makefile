@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
+# Every test and benchmark starts Python processes, which are slow without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install programs demo test lint unit soak bench generate lock
 
 install: $(INSTALLED)

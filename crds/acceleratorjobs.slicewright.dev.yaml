@@ -54,6 +54,134 @@ spec:
           spec:
             description: What to run, and on what.
             properties:
+              volumes:
+                description: Disks, buckets and claims to mount.
+                items:
+                  properties:
+                    name:
+                      description: The volume's name in the pod.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    mountPath:
+                      description: Where the container sees it.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    readOnly:
+                      description: Mounts it read-only.
+                      type: boolean
+                    hyperdiskBalanced:
+                      properties:
+                        size:
+                          description: The size of each pod's disk, from 4Gi to 64Ti.
+                          x-kubernetes-int-or-string: true
+                        iops:
+                          maximum: 160000
+                          minimum: 2000
+                          type: integer
+                          description: 'From 3000 to 500 for each GiB. Default: Google''s, 3000 and 6 for each GiB.'
+                        throughputMiBps:
+                          maximum: 2400
+                          minimum: 140
+                          type: integer
+                          description: 'MiB/s, from iops/256 to iops/4. Default: Google''s, 140 and 1.5 for each GiB.'
+                        retain:
+                          description: Keeps each rank's disk over restarts and after the job is deleted. Otherwise every
+                            restart gets empty disks.
+                          type: boolean
+                      required:
+                      - size
+                      type: object
+                      description: A Hyperdisk Balanced disk for each pod.
+                    bucket:
+                      maxLength: 1024
+                      type: string
+                      description: A Cloud Storage bucket or a folder in one, as gs://name/prefix, mounted through GCS FUSE.
+                    claimName:
+                      maxLength: 253
+                      type: string
+                      description: 'A PersistentVolumeClaim that all pods share: Filestore, Lustre, Hyperdisk ML or any other.'
+                  required:
+                  - name
+                  - mountPath
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of hyperdiskBalanced, bucket and claimName
+                    rule: '[has(self.hyperdiskBalanced), has(self.bucket), has(self.claimName)].exists_one(given, given)'
+                maxItems: 30
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: 'two volumes have the same mountPath: give each its own'
+                  rule: self.all(a, self.exists_one(b, a.mountPath == b.mountPath))
+              fabric:
+                description: Auto (the default) gives jobs on several whole GPU hosts their machine's fast network. None opts
+                  out.
+                enum:
+                - Auto
+                - None
+                type: string
+              pathways:
+                properties:
+                  headless:
+                    description: Runs only Pathways, for a client elsewhere, until the job is stopped. The job's image is
+                      not run.
+                    type: boolean
+                  scratchLocation:
+                    maxLength: 1024
+                    type: string
+                    description: 'A gs:// folder for Pathways'' temporary files. Default: gs://cloud-pathways-staging/tmp.'
+                  elasticSlices:
+                    description: 'How many slices may be missing while the program goes on. Default: 0.'
+                    maximum: 1024
+                    minimum: 0
+                    type: integer
+                  maxSliceRestarts:
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                    description: 'How often the workers of a slice may restart before the attempt fails. Default: 4.'
+                  proxyImage:
+                    description: 'The proxy''s image. Default: the operator''s setting.'
+                    maxLength: 1024
+                    type: string
+                  serverImage:
+                    description: 'The image of the resource manager and the workers. Default: the operator''s setting.'
+                    maxLength: 1024
+                    type: string
+                  colocatedPythonImage:
+                    description: Adds a sidecar with this image to each worker, for colocated Python.
+                    maxLength: 1024
+                    type: string
+                  proxyArgs:
+                    description: Further flags for the proxy.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  serverArgs:
+                    description: Further flags for the resource manager.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  workerArgs:
+                    description: Further flags for the workers.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  headNodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels of the head''s node. Default: any node without accelerators.'
+                    maxProperties: 32
+                    type: object
+                type: object
+                description: 'Runs the job under Pathways: the container on a CPU node, and Pathways workers on the TPUs.'
               accelerator:
                 description: A sized name (v6e-16, h100-80gb-8), a family (v6e, l4), a GKE label value or a machine type.
                 maxLength: 63

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -53,6 +54,9 @@ async def run(options: Options) -> int:
     """Returns the exit code: 0 at SIGTERM or SIGINT, and 1 when another process has taken the lead."""
     # The API server accepts JSON 10,000 levels deep, and one such job must not end the watch of all.
     sys.setrecursionlimit(15_000)
+    # Events make millions of short-lived objects and few cycles, so the collector need not look so often.
+    gc.freeze()
+    gc.set_threshold(20_000)
     kube = await Kube.connect(options.context)
     try:
         return await _Operator(options, kube).run()

@@ -7,7 +7,6 @@ at start-up and an exact sweep after every re-list, with no further request.
 
 import asyncio
 import itertools
-import json
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ import kopf
 import tenacity
 from kopf._core.reactor.inventory import ResourceMemories
 
-from slicewright.adapters.kube import FAILURES, PAGE, Kube
+from slicewright.adapters.kube import FAILURES, PAGE, Kube, decode
 from slicewright.model.job import JOBS
 from slicewright.model.values import Json, key_of
 from slicewright.state.store import Store
@@ -161,7 +160,7 @@ class Watcher:
 
         class Reply(aiohttp.ClientResponse):
             async def json(self, **_: Any) -> Any:
-                body = json.loads(await self.read())
+                body = decode(await self.read())
                 return (
                     watcher._on_page(self.url.path, body, first="continue" not in self.url.query) if self.ok else body
                 )
@@ -171,7 +170,7 @@ class Watcher:
             response_class=Reply,
             middlewares=[self._on_request],
             proxy=settings.proxy,
-            trust_env=True,
+            trust_env=self._kube.proxied,
         )
         return kopf.AiohttpSession(server=settings.host, aiohttp_session=session)
 
@@ -188,6 +187,11 @@ class Watcher:
         store = self._stores.get(path)
         if store:
             self._down_since.setdefault(path, time.monotonic())
+        if store and not watching:
+            # From the server's cache, which is several times quicker than etcd; the watch brings what it lags by.
+            request.headers["Accept-Encoding"] = "identity"
+            if "continue" not in request.url.query:
+                request.url = request.url.update_query(resourceVersion="1", resourceVersionMatch="NotOlderThan")
         reply = await send(request)
         if store and watching and reply.ok:
             self._streams[path] = reply

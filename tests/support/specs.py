@@ -16,7 +16,7 @@ _WORDS = {
     "mountPath": ["/data", "/dev/shm"],
     "bucket": ["gs://bucket/dir"],
     "size": ["100Gi"],
-    "scratch": ["gs://bucket/dir"],
+    "scratchLocation": ["gs://bucket/dir"],
 }
 _POD_FIELDS = (
     *("metadata", "spec", "labels", "annotations", "containers", "initContainers", "name", "env", "resources"),

@@ -6,8 +6,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode
+from urllib.request import getproxies
 
 import aiohttp
+import orjson
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
@@ -36,10 +38,22 @@ ConfigError = config.ConfigException
 FAILURES = (ApiError, aiohttp.ClientError, OSError, TimeoutError)
 
 
+def decode(data: bytes) -> Json:
+    result: Json
+    try:
+        result = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        result = json.loads(data)  # the API server accepts deeper nesting than orjson does
+    return result
+
+
 class Kube:
     def __init__(self, settings: Configuration, context: str | None, kubeconfig: str = "") -> None:
         self.settings, self.context, self.kubeconfig = settings, context, kubeconfig
         self.namespace = "default"  # the context's, or the pod's own
+        # Looking for proxies takes aiohttp a thread for every request, so it looks only if there are any.
+        self.proxied = bool(getproxies().keys() - {"no"})
+        settings.client_session_kwargs = {"trust_env": self.proxied}
         self.client = ApiClient(settings)
         self.may_write: Callable[[], bool] = lambda: True
 
@@ -93,8 +107,7 @@ class Kube:
 
     async def request(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
         reply = await self.open(method, path, body, **options)
-        result: Json = json.loads(await reply.read())
-        return result
+        return decode(await reply.read())
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         try:

@@ -127,6 +127,7 @@ class Follower:
             message = (
                 f"All {count(self.ticket.pods, 'pod')} succeeded." if self.ticket.pods > 1 else "The pod succeeded."
             )
+            message = "The program succeeded." if self.ticket.elastic else message
             if attempt := ledger.open:
                 attempt.admitted_at = attempt.admitted_at or stamp(ledger.now)
             ledger.end(Outcome.SUCCEEDED, Reason.COMPLETED, message)

@@ -113,7 +113,7 @@ class Ledger:
         if status.failures <= retry.max_failures and (not retry.on_exit_codes or code in retry.on_exit_codes):
             self.back_off(status.failures)
         else:
-            logs = f" See: kubectl logs -n {self.job.namespace} {pod.name}" if pod else ""
+            logs = f" See: slicewright logs -n {self.job.namespace} {self.job.name}" if pod else ""
             self.say(Phase.FAILED, verdict.reason, verdict.message + logs)
 
     def back_off(self, times: int) -> None:

@@ -38,8 +38,8 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, cluste
         return _busy(placement, workload, cluster, has_room)
     return Refusal(
         reason=Reason.WAITING_FOR_KUEUE,
-        problem=f"The job waits in queue {placement.route.local_queue} for {room.wanted(option)}, and there is room.",
-        remedy="If this lasts, check that Kueue runs with its JobSet integration on for this namespace.",
+        problem=f"There is room for {room.wanted(option)}, and the job is in queue {placement.route.local_queue}.",
+        remedy="Kueue admits it next, provided that it runs and manages this namespace's JobSets.",
     )
 
 

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from slicewright.adapters.kube import FAILURES, NotLeader
 
 log = logging.getLogger(__name__)
-URGENT_WORKERS = 16
+URGENT_WORKERS = 48
 CALM_WORKERS = 8
 _PRESSURE_SECONDS = 0.25
 
