@@ -26,6 +26,7 @@ class Life:
         self.jobset = self.workload = None
         self.pods, self.gone, self.names, self.turn = [], [], [], 0
         self.failures = self.disruptions = 0
+        self.informed = seed % 3 > 0
 
     def reconcile(self, *, mortal=True):
         """Returns whether anything was written."""
@@ -57,8 +58,9 @@ class Life:
             assert [before.get(key) for key in kept] == [self.status.get(key) for key in kept], "a final state changed"
         assert len(step.status.attempts) <= KEPT_ATTEMPTS
         assert all(each.outcome for each in step.status.attempts[:-1])
-        if step.spent:
-            self.pods, self.gone = [replace(pod, spent=True) for pod in self.pods], []
+        # A standby that takes over has seen the pods end, but not been told that they were accounted for.
+        if step.spent and self.informed:
+            self.pods, self.gone = [replace(pod, spent=pod.stopped) for pod in self.pods], []
         if step.delete and not dies():
             self.jobset = replace(self.jobset, deleting=True)
         return before != self.status or bool(step.delete)
@@ -121,7 +123,7 @@ class Life:
 
     def make_pods(self):
         where = {"jobset": self.jobset.name, "restart": self.jobset.restarts}
-        self.pods = [Pod(name=f"pod-{self.turn}-{n}", node=f"v6e-4x4-n{n}", **where) for n in range(4)]
+        self.pods = [Pod(name=f"pod-{n}-{self.turn}", node=f"v6e-4x4-n{n}", **where) for n in range(4)]
 
     def succeed(self):
         self.pods = [replace(pod, phase="Succeeded") for pod in self.pods]
@@ -200,4 +202,6 @@ def test_final_is_final_runs_never_overlap_and_each_fault_counts_once(seed):
     for _ in range(30):
         life.step()
         assert (life.status.get("failures", 0), life.status.get("disruptions", 0)) == (life.failures, life.disruptions)
+        assert life.status["phase"] != "Starting"
+        assert life.status["reason"] != "Stopping"
         assert life.status["observedGeneration"] == life.generation

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import urlencode
 from urllib.request import getproxies
 
@@ -39,12 +39,10 @@ FAILURES = (ApiError, aiohttp.ClientError, OSError, TimeoutError)
 
 
 def decode(data: bytes) -> Json:
-    result: Json
     try:
-        result = orjson.loads(data)
+        return cast(Json, orjson.loads(data))
     except orjson.JSONDecodeError:
-        result = json.loads(data)  # the API server accepts deeper nesting than orjson does
-    return result
+        return cast(Json, json.loads(data))  # the API server accepts deeper nesting than orjson does
 
 
 class Kube:

@@ -39,7 +39,7 @@ class Follower:
     cluster: Cluster
     jobset: JobSet
     ticket: Ticket
-    spent: bool = False  # the pods that exist now have been accounted for
+    spent: bool = False  # the pods that have stopped so far have been accounted for
 
     def follow(self) -> None:
         """Leaves the attempt ended, or open and either explained (if admitted) or still to be explained."""
@@ -53,13 +53,16 @@ class Follower:
         return not self.jobset.suspended and not (workload and workload.evicted)
 
     def _cohort(self, *, gone: bool = False) -> list[Pod]:
-        pods = self.children.pods + (self.children.gone if gone else ())
-        restart = self.ledger.record.restarts
-        return [
-            pod
+        """The pods of this attempt. Kueue's evictions leave the restart count alone, so older ones may be about."""
+        mine = (self.jobset.name, self.ledger.record.restarts)
+        pods = (*(self.children.gone if gone else ()), *sorted(self.children.pods, key=lambda pod: not pod.stopped))
+        # Of the pods that have held a rank, only the last counts. An elastic job's earlier workers may be its end.
+        ranks = {
+            pod.name if self.ticket.elastic and pod.worker else pod.name.rpartition("-")[0]: pod
             for pod in pods
-            if (pod.jobset, pod.restart) == (self.jobset.name, restart) and not pod.spent and not self.spent
-        ]
+            if (pod.jobset, pod.restart) == mine
+        }
+        return [pod for pod in ranks.values() if not pod.spent and not (self.spent and pod.stopped)]
 
     def _verdict(self) -> Verdict | None:
         pods = [pod for pod in self._cohort(gone=True) if self._vital(pod)]
@@ -76,7 +79,9 @@ class Follower:
         attempt, last = self.ledger.open, self.ledger.last
         follows = last is not None and last.outcome == Outcome.DISRUPTED and last.job_set == self.jobset.name
         own = verdict is not None and verdict.reason != Reason.POD_DELETED
-        return follows and not own and attempt is not None and not attempt.started_at
+        if not follows or not attempt or attempt.started_at:
+            return False
+        return not own or not (attempt.admitted_at or self.admitted)
 
     def _go_on(self, verdict: Verdict, times: int = 1) -> None:
         """A disruption after which the same JobSet carries on, unless it must change."""
@@ -160,7 +165,7 @@ class Follower:
         ):
             return False
         verdict = self._verdict()
-        if not verdict or not verdict.disruption:
+        if not verdict or not verdict.disruption or self._is_echo(verdict):
             return False
         if not self.children.confirmed:
             raise Unsure
@@ -191,6 +196,7 @@ class Follower:
         status, verdict = ledger.status, self._verdict()
         assert attempt
         if not self.admitted and not attempt.admitted_at and not self.jobset.result:
+            self.spent = bool(self.children.pods or self.children.gone)
             return
         if not self.admitted and not attempt.started_at and not self.jobset.result and not verdict:
             attempt.admitted_at = None

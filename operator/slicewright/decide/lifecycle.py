@@ -30,7 +30,7 @@ class Step:
     upkeep: tuple[Write, ...] = ()  # these and the next two follow the status
     delete: JobSet | None = None
     force_out: list[Pod] = field(default_factory=list)
-    spent: bool = False  # the job's present pods have been accounted for
+    spent: bool = False  # the job's stopped pods have been accounted for
     claim: Claim | None = None
     ask_zones: list[str] = field(default_factory=list)
     ask_hosts: list[str] = field(default_factory=list)  # read the pods on these nodes for a better message

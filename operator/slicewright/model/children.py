@@ -162,6 +162,11 @@ class Pod:
     spent: bool = False  # it belongs to an attempt that has been accounted for
 
     @property
+    def stopped(self) -> bool:
+        """Or told to stop."""
+        return bool(self.deleted or self.disruption) or self.phase == "Failed"
+
+    @property
     def live(self) -> bool:
         return self.phase not in ("Succeeded", "Failed")
 

@@ -74,10 +74,11 @@ class Family:
         )
 
     def spend(self, owner: str) -> None:
-        """The job's present pods say nothing about its next attempt."""
+        """The job's pods that have stopped say nothing about its next attempt."""
         self._gone.pop(owner, None)
         for key in self.pods_of[owner]:
-            self.pods.views[key] = replace(self.pods.views[key], spent=True)
+            if (pod := self.pods.views[key]).stopped:
+                self.pods.views[key] = replace(pod, spent=True)
 
     def forget(self, owner: str, *, keep: tuple[str, int] | None = None) -> None:
         """Forgets deleted pods, but those of this JobSet since this restart."""
