@@ -20,11 +20,24 @@ from tests.bench.rig import (
     settle,
 )
 from tests.support.objects import V6E_4X4, tpu_queue
+from tests.support.world import first_step, world_of
 
 QUEUE = "held"
 SINGLES = 30
+
+
+def _our_jobset():
+    """The JobSet that the operator would make, with no owner."""
+    flavor, queue, local = tpu_queue(QUEUE, 16, node_labels=V6E)
+    world = world_of(V6E_4X4, objects=[flavor, queue, local | {"metadata": {"name": QUEUE, "namespace": "team"}}])
+    body = first_step(world, **accelerator_job("job", queue=QUEUE)["spec"]).launch[-1].body
+    return body | {"metadata": {key: body["metadata"][key] for key in ("labels", "annotations")}}
+
+
+_OURS = _our_jobset()
 MAKERS = {
-    "floor": lambda name: plain_jobset(name, QUEUE),
+    "floor": lambda name: _OURS | {"metadata": _OURS["metadata"] | {"name": name}},
+    "minimal JobSet": lambda name: plain_jobset(name, QUEUE),
     "trainer": peer.train_job,
     "slicewright": lambda name: accelerator_job(name, queue=QUEUE),
 }
@@ -65,7 +78,6 @@ def _round(name, sizes):
             print(f"  {name}, {size} jobs, CPU ms a job: {spent}", file=sys.stderr)
             assert not cluster.list("Pod")
         if process := cluster.plane.processes.get("operator" if name == "slicewright" else name):
-            settle(cluster)
             result["MB"], result["peak MB"] = megabytes(process)
         return result
 

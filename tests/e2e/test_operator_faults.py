@@ -24,8 +24,11 @@ def ending(code):
 
 
 def jobsets_made(cluster):
-    made = (each for each in cluster.proxy.seen(method="POST", path="jobsets") if each.status == 201)
-    return Counter(each.json["metadata"]["labels"]["slicewright.dev/job"] for each in made)
+    """By name, since the proxy never learns the fate of a create whose sender died."""
+    posts = [(each.json["metadata"], each.status) for each in cluster.proxy.seen(method="POST", path="jobsets")]
+    created = Counter(meta["name"] for meta, status in posts if status == 201)
+    assert set(created.values()) == {1}, "a JobSet was made twice"
+    return Counter({meta["name"]: meta["labels"]["slicewright.dev/job"] for meta, _ in posts}.values())
 
 
 def kill_at_every_write(cluster, done):
@@ -152,7 +155,7 @@ def test_under_seeded_faults_no_job_is_lost_run_twice_or_misjudged(private_lab):
 
     jobs, made = cluster.wait_for(ended, timeout=1800 if SOAK else 200), jobsets_made(cluster)
     found = {(name := job["metadata"]["name"]): (job["status"]["phase"], made[name], counts(job)) for job in jobs}
-    assert found == expected
+    assert {name: (found.get(name), each) for name, each in expected.items() if found.get(name) != each} == {}
     cluster.wait_for(lambda: all_active(cluster))
     in_parallel(lambda name: cluster.delete("AcceleratorJob", name), expected)
     cluster.wait_for(lambda: not any(cluster.list(kind) for kind in CHILDREN), timeout=900 if SOAK else 120)

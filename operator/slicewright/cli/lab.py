@@ -63,6 +63,7 @@ def fetch() -> None:
     _lab_dir(None)
     from slicewright.lab import programs
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build under way is stopped too
     programs.install()
 
 

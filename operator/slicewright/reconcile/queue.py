@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from slicewright.adapters.kube import FAILURES, NotLeader
 
 log = logging.getLogger(__name__)
-URGENT_WORKERS = 48
+URGENT_WORKERS = 64
 CALM_WORKERS = 8
 _PRESSURE_SECONDS = 0.25
 
@@ -20,14 +20,19 @@ _PRESSURE_SECONDS = 0.25
 class _Lane:
     def __init__(self) -> None:
         self._waiting: dict[str, dict[str, None]] = {}
-        self._filled = asyncio.Event()
+        self._idle: list[asyncio.Future[None]] = []
 
     def __len__(self) -> int:
         return sum(map(len, self._waiting.values()))
 
     def add(self, key: str) -> None:
         self._waiting.setdefault(key.partition("/")[0], {})[key] = None
-        self._filled.set()
+        self.pass_on()
+
+    def pass_on(self) -> None:
+        """Wakes one worker, not all: dozens woken in vain would slow every job."""
+        if self._idle and not (worker := self._idle.pop()).done():
+            worker.set_result(None)
 
     def discard(self, key: str) -> None:
         namespace = key.partition("/")[0]
@@ -36,8 +41,8 @@ class _Lane:
 
     async def filled(self) -> None:
         while not self._waiting:
-            self._filled.clear()
-            await self._filled.wait()
+            self._idle.append(worker := asyncio.get_running_loop().create_future())
+            await worker
 
     def pop(self) -> str | None:
         if not self._waiting:
@@ -109,7 +114,8 @@ class WorkQueue:
     async def _serve(self, lane: _Lane, *, polite: bool) -> None:
         while True:
             await lane.filled()
-            if polite:
+            if polite and self._pressed_until > time.monotonic():
+                lane.pass_on()
                 await self.give_way()
             if (key := lane.pop()) is None:
                 continue
