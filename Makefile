@@ -14,7 +14,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements/dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --require-hashes -r requirements/dev.txt
-	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
 programs: install
@@ -44,8 +44,11 @@ bench: programs
 generate: install
 	$(BIN)/python -m tools.generate
 
-lock: install
+lock: | $(BIN)/uv
 	$(LOCK) pyproject.toml -o requirements/operator.txt
 	$(LOCK) pyproject.toml --extra lab --extra dev -c requirements/operator.txt -o requirements/dev.txt
+
+$(BIN)/uv:
+	$(MAKE) install
 
 -include tools/*.mk

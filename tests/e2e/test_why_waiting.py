@@ -1,5 +1,7 @@
 """Every waiting job says why, with numbers, and says it once."""
 
+import json
+
 from tests.support.checks import counts, priority_class, wait_quota
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4, pod, tpu_queue
 
@@ -158,3 +160,13 @@ def test_a_refused_create_quotes_the_server_and_is_tried_again(cluster):
     cluster.wait_job("train", "Pending", "CreateRefused", message="quota")
     cluster.delete("ResourceQuota", "none")
     cluster.wait_job("train", "Running")
+
+
+def test_a_slow_start_with_no_fault_says_where_it_is_stuck(cluster):
+    cluster.add_pools(V6E_2X2)
+    cluster.submit("train", accelerator="v6e-4", podTemplate={"spec": {"schedulerName": "absent"}})
+    cluster.wait_pods("train", 1, "Pending")
+    cluster.wait_job("train", "Starting", "PodsStarting")
+    long_ago = {"op": "replace", "path": "/status/attempts/0/admittedAt", "value": "2020-01-01T00:00:00Z"}
+    cluster.kubectl("patch", "ajob", "train", "--subresource=status", "--type=json", "-p", json.dumps([long_ago]))
+    cluster.wait_job("train", "Starting", "PodsStarting", message="have not been sent to a node")

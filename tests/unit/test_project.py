@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -54,3 +56,15 @@ def test_links_in_the_docs_lead_somewhere():
 def test_fingerprints_never_change_since_an_upgrade_must_start_no_run():
     spec = JobSpec.model_validate({"accelerator": "v6e-16", "image": "a:1", "command": ["x"], "zones": ["z"]})
     assert spec.versions() == ("6c43cdf3880d", "8c028f8f88e3")
+
+
+def test_the_wheel_runs_away_from_the_checkout_and_has_the_labs_files(tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", tmp_path, ROOT], check=True)
+    program = (
+        "from slicewright import cli; from slicewright.lab import addons, fleet;"
+        "print(addons.RBAC, addons.RBAC.exists(), fleet.DEFAULT_FLEET.exists()); cli.main(['accelerators', 'v6e-16'])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert output.startswith(f"{tmp_path}/slicewright/lab/rbac.yaml True True")
+    assert "ct6e-standard-4t" in output

@@ -4,12 +4,12 @@ One fault can show as a JobSet restart, a Kueue eviction and a failed JobSet, in
 first of them is seen. Its pods are then spent, so the others find an attempt that never began and count nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slicewright.decide.ledger import Ledger
 from slicewright.decide.placement import STRIKES
 from slicewright.decide.verdict import Verdict, judge, lost
-from slicewright.decide.why_starting import OWN_FAULTS, why_starting
+from slicewright.decide.why_starting import OWN_FAULTS, slow_start, why_starting
 from slicewright.model.children import Children, JobSet, Pod
 from slicewright.model.cluster import Cluster
 from slicewright.model.hardware import Capacity
@@ -20,6 +20,7 @@ from slicewright.model.values import count, stamp
 
 DEFAULT_START_DEADLINE = 600
 _SETTLE = 10.0  # seconds for the pods' watch to catch up with a failed JobSet
+_SLOW_START = 60
 _AFTERSHOCK = 120  # seconds within which a lost worker may be what ended an elastic job
 _EVICTIONS = {
     "Preempted": (Reason.PREEMPTED, "Kueue preempted the job for another."),
@@ -264,6 +265,8 @@ class Follower:
                 ledger.release(Reason.MOVED, f"Node {broken[0]}, which Kueue had chosen, can no longer be used.")
                 return
         why = why_starting(self.ticket, pods, self.children.notices, scalable=not placed_by_us)
+        if why.reason == Reason.PODS_STARTING and ledger.due(admitted_at, _SLOW_START):
+            why = replace(why, remedy=slow_start(self.ticket, pods))
         ledger.explain(Phase.STARTING, why)
         record.blocked_since = (record.blocked_since or stamp(ledger.now)) if why.reason in OWN_FAULTS else None
         limit = ledger.job.spec.start_deadline_seconds

@@ -63,6 +63,15 @@ def why_starting(ticket: Ticket, pods: Sequence[Pod], notices: Sequence[Notice],
     )
 
 
+def slow_start(ticket: Ticket, pods: Sequence[Pod]) -> str:
+    """Where to look when a start takes long and nothing has reported a fault."""
+    if len(pods) < ticket.pods:
+        return "Not all its pods have been created: check that the JobSet and Job controllers run."
+    if any(not pod.node for pod in pods):
+        return "Some pods have not been sent to a node: check that Kueue and the scheduler run."
+    return "The nodes are still pulling the image, mounting volumes or running init containers."
+
+
 def _cause(notice: Notice) -> str:
     # The text starts with a pod's name, which differs at each try.
     return notice.message.partition("is forbidden: ")[2].removesuffix(".") or notice.message.removesuffix(".")
