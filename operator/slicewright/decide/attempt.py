@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from slicewright.decide.ledger import Ledger
 from slicewright.decide.placement import STRIKES
-from slicewright.decide.verdict import Verdict, judge, lost
+from slicewright.decide.verdict import Verdict, judge, lost, stuck
 from slicewright.decide.why_starting import OWN_FAULTS, slow_start, why_starting
 from slicewright.model.children import Children, JobSet, Pod
 from slicewright.model.cluster import Cluster
@@ -140,17 +140,15 @@ class Follower:
             ledger.say(Phase.SUCCEEDED, Reason.COMPLETED, message)
             return
         # A Job waits for ever for a pod that no kubelet can stop, so the JobSet would neither fail nor restart.
-        stuck = [
-            pod for pod in self.children.pods if pod.deleted and pod.live and lost(pod, nodes) and self._vital(pod)
-        ]
-        if jobset.result != "Failed" and not stuck:
+        jammed = any(map(self._vital, stuck(self.children.pods, nodes)))
+        if jobset.result != "Failed" and not jammed:
             return
         verdict = self._verdict()
-        behind = not stuck and (not verdict or any(pod.live and not pod.deleted for pod in self._cohort()))
+        behind = not jammed and (not verdict or any(pod.live and not pod.deleted for pod in self._cohort()))
         if behind and not self._is_echo(verdict) and not self.children.confirmed:
             if ledger.due(jobset.ended, _SETTLE):
                 raise Unsure
-        elif self._is_echo(verdict) and (stuck or not verdict or not self.admitted):
+        elif self._is_echo(verdict) and (jammed or not verdict or not self.admitted):
             ledger.release(Reason.MOVED, "The last disruption left the JobSet unable to go on.")
         else:
             gone = Verdict(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from slicewright.decide.attempt import Follower, Unsure
 from slicewright.decide.ledger import Ledger
-from slicewright.decide.verdict import lost
+from slicewright.decide.verdict import stuck
 from slicewright.decide.waiting import Claim, Waiter, reprioritise
 from slicewright.decide.why_starting import OWN_FAULTS
 from slicewright.decide.wishes import wishes_of
@@ -55,7 +55,7 @@ class _Life:
 
     def advance(self) -> Step:
         ledger, step = self.ledger, self.step
-        stored = (ledger.status.run, ledger.record.choice, ledger.open is not None)
+        stored = (ledger.status.run or 1, ledger.record.choice, ledger.open is not None)
         self._adopt()
         if ledger.open:
             self._follow()
@@ -67,14 +67,13 @@ class _Life:
             ledger.status.message += "".join(
                 f" {text}" for _, text in ledger.warnings.values() if text not in ledger.status.message
             )
-        # What led to a new JobSet is stored first, unless deciding again would lead there too.
-        if step.launch and (stored[0] or 1, *stored[1:]) != (ledger.status.run, ledger.record.choice, False):
-            step.launch = ()
-            ledger.say(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
-            ledger.due(ledger.now, 0.001)
         if step.launch:
             ledger.say(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
-            if ledger.record.serial and not self.children.confirmed:
+            # What led to a new JobSet is stored first, unless deciding again would lead there too.
+            if stored != (ledger.status.run, ledger.record.choice, False):
+                step.launch = ()
+                ledger.due(ledger.now, 0.001)
+            elif ledger.record.serial and not self.children.confirmed:
                 raise Unsure
         step.status, step.wake_at = ledger.close_books(), ledger.wake_at
         return step
@@ -212,9 +211,9 @@ class _Life:
         ledger, last = self.ledger, self.ledger.last
         before = f"{last.message} " if last else ""
         pods = [pod for pod in self.children.pods if pod.live]
-        if stuck := sorted((pod.node, pod.name) for pod in pods if pod.deleted and lost(pod, self.cluster[NODES])):
+        if pod := min(stuck(pods, self.cluster[NODES]), key=lambda pod: pod.name, default=None):
             problem = (
-                f"Pod {stuck[0][1]} cannot be stopped, as node {stuck[0][0]} does not answer, and the job waits so as "
+                f"Pod {pod.name} cannot be stopped, as node {pod.node} does not answer, and the job waits so as "
                 "not to run twice."
             )
             ledger.say(
@@ -238,8 +237,8 @@ class _Life:
         """Removes the JobSet of an attempt that has ended. One that holds nothing stays a while, for its logs."""
         ledger, jobset, spec = self.ledger, self.jobset, self.job.spec
         if (wait := spec.retry.force_delete_after_seconds) is not None:
-            stuck = (pod for pod in self.children.pods if pod.deleted and pod.live and lost(pod, self.cluster[NODES]))
-            self.step.force_out = [pod for pod in stuck if ledger.due(pod.deleted, wait)]
+            pods = stuck(self.children.pods, self.cluster[NODES])
+            self.step.force_out = [pod for pod in pods if ledger.due(pod.deleted, wait)]
         if not jobset or jobset.deleting or ledger.open:
             return
         ttl = spec.ttl_seconds_after_finished

@@ -1,6 +1,6 @@
 """Whose fault it is that an attempt's pods ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from slicewright.model.children import Pod
@@ -23,6 +23,11 @@ class Verdict:
 def lost(pod: Pod, nodes: Mapping[str, Node]) -> bool:
     """Whether the pod is on a node that is gone or does not answer."""
     return bool(pod.node) and pod.phase != "Succeeded" and not (pod.node in nodes and nodes[pod.node].ready)
+
+
+def stuck(pods: Iterable[Pod], nodes: Mapping[str, Node]) -> list[Pod]:
+    """Those that were told to stop, on a node where no kubelet can stop them."""
+    return [pod for pod in pods if pod.deleted and pod.live and lost(pod, nodes)]
 
 
 def judge(pods: Sequence[Pod], nodes: Mapping[str, Node], *, spot: bool) -> Verdict | None:

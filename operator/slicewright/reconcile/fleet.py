@@ -1,7 +1,6 @@
 """One pass over the fleet: flavors, queues, quota and disks."""
 
 import logging
-from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from slicewright.adapters.kube import ApiError, Kube
 from slicewright.decide.disks import has_disks, plan_classes, plan_retained
 from slicewright.model import kinds, labels
 from slicewright.model.children import JOBSETS, WORKLOADS, JobSet, Workload
-from slicewright.model.cluster import Cluster, Write
+from slicewright.model.cluster import Cluster
 from slicewright.model.job import JOBS, Job
 from slicewright.model.kinds import Source
 from slicewright.model.kueue import FLAVORS
@@ -31,7 +30,6 @@ class FleetKeeper:
         self._namespaces: set[str] = set()  # whose jobs should look again; the empty name stands for all
         self._reported: set[Note] = set()
         self.queue = WorkQueue(self._reconcile)
-        self.planners: list[Callable[[Cluster], Iterable[Write]]] = [plan_classes, plan_retained]
         for source in SETUP:
             world[source].listeners.append(partial(self._on_change, source))
         world[WORKLOADS].listeners.append(self._on_workload)
@@ -65,7 +63,7 @@ class FleetKeeper:
         self._report(cluster)
         failure = None
         # One object that Kueue refuses must not hold up the quota of the others.
-        for write in (*cluster.fleet.writes, *(write for plan in self.planners for write in plan(cluster))):
+        for write in (*cluster.fleet.writes, *plan_classes(cluster), *plan_retained(cluster)):
             verb = "Creating" if write.body else "Updating" if write.patch else "Deleting"
             log.info("%s %s %s", verb, write.resource.kind, write.name)
             try:

@@ -19,8 +19,10 @@ from slicewright.reconcile.writes import apply
 from slicewright.state.world import World
 
 _ROUTINE = (Reason.WAITING_FOR_KUEUE, Reason.WAITING_FOR_OLD_PODS, Reason.STOPPING, Reason.CHECKING_ZONES)
-_CALM = (Reason.HARDWARE_BUSY, Reason.QUEUE_STOPPED, Reason.QUEUE_NOT_READY, Reason.WAITING_FOR_NODES)
-_CALM_TOO = (Reason.PODS_STARTING, Reason.RUNNING, Reason.COMPLETED, Reason.SUSPENDED, Reason.ADMISSION_CHECK_PENDING)
+_NO_WARNING = (
+    *(Reason.HARDWARE_BUSY, Reason.QUEUE_STOPPED, Reason.QUEUE_NOT_READY, Reason.ADMISSION_CHECK_PENDING),
+    *(Reason.WAITING_FOR_NODES, Reason.PODS_STARTING, Reason.RUNNING, Reason.COMPLETED, Reason.SUSPENDED),
+)
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,7 @@ class Jobs:
         if before.phase != after.phase and after.phase == Phase.QUEUED and after.reason in _ROUTINE:
             post(Phase.QUEUED, after.message, False)
         elif (before.phase, before.reason) != (after.phase, after.reason) and after.reason not in _ROUTINE:
-            post(after.reason, after.message, after.reason not in _CALM + _CALM_TOO)
+            post(after.reason, after.message, after.reason not in _NO_WARNING)
 
     async def _delete_jobset(self, job: Job, name: str, version: int) -> None:
         """In the foreground, so that it is gone only when its pods are; and only as it was when we decided."""
