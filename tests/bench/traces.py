@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
+from itertools import product
 
 from slicewright.lab.api import condition, in_parallel, wait_until
 from tests.bench.rig import V6E, fresh_lab, plain_jobset
@@ -32,7 +33,7 @@ KINDS = [
     ("", 1, 1, 8, 1),
 ]
 JOBS = 30
-LONGEST = 150
+LONGEST = 600
 STRANDED = 4  # seconds admitted without every pod running
 
 
@@ -54,22 +55,22 @@ class Job:
     stranded: bool = False
 
 
-def run(seeds=(1, 2, 3)):
+def run(seeds=(1, 2), stretches=(1, 3)):
+    """Each trace is also replayed stretched in time, where the second or two that a start takes count for less."""
     result = {}
-    for seed in seeds:
-        for name in ("slicewright", "one flavor"):
-            result[f"trace {seed}, {name}"] = _replay(trace(seed), ours=name == "slicewright")
-            print(seed, name, result[f"trace {seed}, {name}"], file=sys.stderr, flush=True)
+    for seed, stretch, name in product(seeds, stretches, ("slicewright", "one flavor")):
+        title = f"seed {seed}, x{stretch}, {name}"
+        result[title] = _replay(trace(seed, stretch), ours=name == "slicewright")
+        print(title, result[title], file=sys.stderr, flush=True)
     return result
 
 
-def trace(seed):
-    chance = random.Random(seed)
-    kinds = chance.choices(KINDS, [kind[-1] for kind in KINDS], k=JOBS)
-    return [
-        Job(f"job-{n}", *kind[:-1], chance.uniform(0, 25), chance.uniform(4, 10), chance.choice(["low"] * 4 + ["high"]))
-        for n, kind in enumerate(kinds)
-    ]
+def trace(seed, stretch):
+    chance, jobs = random.Random(seed), []
+    for n, kind in enumerate(chance.choices(KINDS, [kind[-1] for kind in KINDS], k=JOBS)):
+        arrives, seconds = stretch * chance.uniform(0, 25), stretch * chance.uniform(4, 10)
+        jobs.append(Job(f"job-{n}", *kind[:-1], arrives, seconds, chance.choice(["low"] * 4 + ["high"])))
+    return jobs
 
 
 def _one_flavor_each(cluster):
@@ -138,12 +139,17 @@ def _replay(jobs, ours):
                     in_parallel(lambda name: cluster.faults.end_pod(name, 0), names)
             time.sleep(0.2)
     finished = [job for job in jobs if job.done]
+
+    def mean_wait(among):
+        return round(statistics.mean((job.first_ran or clock) - job.arrives for job in among), 1)
+
     useful = sum(job.hosts * job.slices * job.chips * job.seconds for job in finished)
     return {
         "finished": len(finished),
         "s to the end": round(clock),
         "% of chip time busy": round(100 * useful / (sum(CHIPS.values()) * clock)),
-        "mean wait s": round(statistics.mean((job.first_ran or clock) - job.arrives for job in jobs), 1),
+        "mean wait s": mean_wait(jobs),
+        "mean wait s, high priority": mean_wait(job for job in jobs if job.priority == "high"),
         "admitted and could not start": sum(job.stranded for job in jobs),
         "preemptions": len(preemptions),
         # Evicting a job from one shape frees nothing for a job of another.
