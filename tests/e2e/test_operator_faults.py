@@ -1,6 +1,5 @@
 """Faults of the operator and of what it talks to. `make soak` runs the long form."""
 
-import os
 import random
 from collections import Counter
 
@@ -10,10 +9,10 @@ from hypothesis import given, settings
 
 from slicewright.lab.api import ApiError, condition, in_parallel
 from tests.support.checks import all_active, counts, outcomes, quotas, wait_quota
+from tests.support.cluster import SOAK
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4
 from tests.support.specs import specs
 
-SOAK = bool(os.environ.get("SLICEWRIGHT_SOAK"))
 CHILDREN = ("JobSet", "Job", "Pod", "Workload", "Service")
 
 

@@ -1,6 +1,9 @@
 """Slow watches and a dying operator make no job run twice, and a settled cluster makes no writes."""
 
+import pytest
+
 from tests.support.checks import outcomes, wait_quota
+from tests.support.cluster import SOAK
 from tests.support.objects import V6E_2X2
 
 
@@ -46,6 +49,7 @@ def test_a_new_job_takes_one_write_and_no_read_to_its_jobset(cluster):
     assert (second.method, second.path.endswith("second/status")) == ("PUT", True)
 
 
+@pytest.mark.soak
 def test_settled_jobs_cause_no_request_and_a_restart_rewrites_nothing(cluster):
     cluster.add_pools(V6E_2X2 | {"nodes": 4})
     cluster.submit("done", accelerator="v6e-4")
@@ -65,7 +69,7 @@ def test_settled_jobs_cause_no_request_and_a_restart_rewrites_nothing(cluster):
     cluster.wait_for(quiet)
     beat = {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}]}
     cluster.patch_status("Node", "v6e-2x2-n0", beat)
-    cluster.holds(lambda: not cluster.proxy.seen(watch=False), 3)
+    cluster.holds(lambda: not cluster.proxy.seen(watch=False), 300 if SOAK else 3)
     cluster.operator.restart()
     cluster.holds(lambda: not cluster.proxy.writes(), 3)
     for kind in ("Node", "Pod", "Workload", "JobSet", "AcceleratorJob"):

@@ -27,6 +27,7 @@ from tests.support.operator import Operator
 T = TypeVar("T")
 IMAGE = "example.com/train:v1"
 JOB_LABEL = "slicewright.dev/job"
+SOAK = bool(os.environ.get("SLICEWRIGHT_SOAK"))
 TIMEOUT = float(os.environ.get("SLICEWRIGHT_TEST_TIMEOUT", 60))
 """Generous, since labs share few cores. A passing test never waits this long."""
 

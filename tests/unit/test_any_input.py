@@ -1,7 +1,10 @@
 """Whatever the CRD accepts gets a JobSet or a clear reason, and never an exception."""
 
 import json
+import tracemalloc
+from functools import reduce
 
+import pytest
 from hypothesis import given, settings
 
 from slicewright.model.refusal import Reason
@@ -24,9 +27,30 @@ def test_every_spec_is_launched_or_explained(spec):
         assert step.status.message.isprintable() or not step.status.message.isascii()
 
 
-def test_a_spec_nested_past_the_limit_is_refused():
-    deep = {}
-    for _ in range(5000):
-        deep = {"a": deep}
-    status = first_step(WORLD, accelerator="v6e-4", podTemplate=deep).status
-    assert (status.phase, status.reason, "32 levels" in status.message) == ("Failed", "InvalidSpec", True)
+def nested(depth):
+    return reduce(lambda inner, _: {"a": inner}, range(depth), {})
+
+
+PAST_THE_LIMITS = {
+    "nesting": ({"podTemplate": nested(5000)}, "InvalidSpec", "32 levels"),
+    "size": ({"args": ["x" * 1_400_000]}, "InvalidSpec", "512 KiB"),
+    "hosts": ({"accelerator": "v5p-8192", "slices": 1024}, "InvalidSpec", "65536"),
+    "chips in a name": ({"accelerator": "tpu7x-" + "8" * 57}, "UnknownAccelerator", "no accelerator called"),
+    "chips in a shape": ({"accelerator": "tpu7x", "topology": "x".join(["4" * 10] * 3)}, "InvalidTopology", "4x4x8"),
+    "fallbacks": ({"fallbacks": [{"capacity": "Spot"}] * 10_000}, "InvalidSpec", "at most 32"),
+    "volumes": ({"volumes": [{"name": "a", "mountPath": "/a", "claimName": "a"}] * 9000}, "InvalidSpec", "at most 30"),
+}
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(("spec", "reason", "words"), PAST_THE_LIMITS.values(), ids=list(PAST_THE_LIMITS))
+def test_a_spec_past_a_limit_is_refused_in_bounded_time_and_memory(spec, reason, words):
+    tracemalloc.start()
+    try:
+        status = first_step(WORLD, **{"accelerator": "v6e-4"} | spec).status
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (status.phase, status.reason) == ("Failed", reason)
+    assert words in status.message
+    assert peak < 20 * 2**20
