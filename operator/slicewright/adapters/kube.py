@@ -183,7 +183,7 @@ async def _load(settings: Configuration, context: str | None, kubeconfig: str) -
         if kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise ConfigError(f"there is no file {path}")
         config.load_incluster_config(settings)
-        return None, _own_namespace()
+        return None, own_namespace("default")
     except (yaml.YAMLError, TypeError, AttributeError, KeyError, ValueError):
         raise ConfigError(f"{path} is not a kubeconfig") from None
 
@@ -192,6 +192,7 @@ def _exists(kubeconfig: str) -> bool:
     return any(os.path.exists(os.path.expanduser(each)) for each in kubeconfig.split(os.pathsep))
 
 
-def _own_namespace() -> str:
+def own_namespace(otherwise: str) -> str:
+    """That of the pod in which we run."""
     file = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
-    return file.read_text().strip() if file.exists() else "default"
+    return file.read_text().strip() if file.exists() else otherwise

@@ -10,7 +10,6 @@ import math
 import secrets
 import socket
 import time
-from pathlib import Path
 
 from kubernetes.aio.client import V1Lease, V1ObjectMeta
 from kubernetes.aio.client.exceptions import ApiException
@@ -19,11 +18,12 @@ from kubernetes.aio.leaderelection.leaderelection import LeaderElection
 from kubernetes.aio.leaderelection.leaderelectionrecord import LeaderElectionRecord
 from kubernetes.aio.leaderelection.resourcelock.leaselock import LeaseLock
 
-from slicewright.adapters.kube import FAILURES, Kube
+from slicewright.adapters.kube import FAILURES, Kube, own_namespace
 
 log = logging.getLogger(__name__)
 LEASE = "slicewright"
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+# Outside a pod, the chart's usual namespace, so that a local process contends with an installed one.
+_USUAL_NAMESPACE = "slicewright-system"
 _LEASE_SECONDS = 15
 # Shorter than the Lease, so that a write under way has landed before anyone else may lead.
 _TRUSTED_SECONDS = 10
@@ -32,11 +32,6 @@ _POLL_SECONDS = 1
 _TRY_SECONDS = 4
 _RELEASE_SECONDS = 2
 _FAILURES = (*FAILURES, ApiException)
-
-
-def default_namespace() -> str:
-    """Outside a pod, the chart's usual namespace, so that a local process contends with an installed one."""
-    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "slicewright-system"
 
 
 def _brief(error: Exception) -> str:
@@ -55,7 +50,7 @@ class Elector:
     def __init__(self, kube: Kube, namespace: str) -> None:
         # A restarted container has the same host name, and must not take its old Lease for its own.
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        self._lock = _Lock(LEASE, namespace or default_namespace(), identity, kube.client)
+        self._lock = _Lock(LEASE, namespace or own_namespace(_USUAL_NAMESPACE), identity, kube.client)
         unused = self.keep  # only the library's own loop calls the two callbacks
         config = Config(self._lock, _LEASE_SECONDS, _TRUSTED_SECONDS, _RENEW_SECONDS, unused, unused)
         self._election = LeaderElection(config)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from slicewright.model.status import Phase
+from slicewright.model.status import Phase, chips_in
 from slicewright.model.values import Json, key_of
 
 
@@ -17,6 +17,5 @@ def lines(jobs: Iterable[Json], priorities: Mapping[str, int]) -> dict[str, dict
     found: dict[str, dict[str, int]] = {}
     for job in sorted(queued, key=turn):
         given = job["status"]["resolved"]
-        chips = given["slices"] * given["hostsPerSlice"] * given["chipsPerHost"]
-        found.setdefault(given.get("offering", ""), {})[key_of(job)] = chips
+        found.setdefault(given.get("offering", ""), {})[key_of(job)] = chips_in(given)
     return found

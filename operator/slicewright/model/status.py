@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import ConfigDict, Field
 
 from slicewright.model.schema import Model, Time
+from slicewright.model.values import Json
 
 KEPT_ATTEMPTS = 10
 
@@ -74,6 +75,11 @@ class Resolved(Stored):
     """The ResourceFlavor."""
     offering: str = ""
     """The offering to which the JobSet is pinned."""
+
+
+def chips_in(resolved: Json) -> int:
+    """From the stored form, for loops over thousands of jobs that cannot afford to parse each status."""
+    return int(resolved["slices"] * resolved["hostsPerSlice"] * resolved["chipsPerHost"])
 
 
 class Attempt(Stored):

@@ -16,6 +16,7 @@ from slicewright.model.status import Phase
 from slicewright.model.values import seconds
 from slicewright.reconcile.events import Events, Note
 from slicewright.reconcile.queue import WorkQueue
+from slicewright.reconcile.writes import put_status, refresh
 from slicewright.state.children import Index
 from slicewright.state.world import SETUP, World
 
@@ -109,16 +110,8 @@ class Schedules:
         async for page in self._kube.pages(kinds.JOB, sample.namespace, f"{CRON_LABEL}={sample.name}"):
             listed.update(jobs.take_page(page))
         for key in set(self._jobs_of[sample.uid]) - listed:
-            await self._refresh(JOBS, key)
-        await self._refresh(CRONS, sample.key)
-
-    async def _refresh(self, source: kinds.Source[Job] | kinds.Source[Cron], key: str) -> None:
-        store = self._world.stores[source]
-        seen, (namespace, _, name) = store.versions.get(key, 0), key.partition("/")
-        if current := await self._kube.get(source.resource, namespace, name):
-            store.put(current)
-        else:
-            store.drop(key, seen)
+            await refresh(jobs, key, self._kube)
+        await refresh(self._world[CRONS], sample.key, self._kube)
 
     async def _start(self, cron: Cron, step: CronStep) -> str:
         """Returns why the job was refused, if it was."""
@@ -146,14 +139,7 @@ class Schedules:
             return False
         if status.dump() == before.dump():
             return True
-        try:
-            version = await self._kube.put_status(
-                CRON, sample.namespace, sample.name, store.versions[sample.key], status.dump()
-            )
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-            await self._refresh(CRONS, sample.key)
+        if not (version := await put_status(store, sample.key, status.dump(), self._kube)):
             self.queue.wake(sample.key)
             return False
         store.set(sample.key, replace(cron, status=status), version)

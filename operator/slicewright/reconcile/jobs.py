@@ -15,7 +15,7 @@ from slicewright.reconcile.events import Events, Note
 from slicewright.reconcile.lines import Lines
 from slicewright.reconcile.queue import WorkQueue
 from slicewright.reconcile.strangers import READ_EVERY, Strangers
-from slicewright.reconcile.writes import apply
+from slicewright.reconcile.writes import apply, put_status
 from slicewright.state.world import World
 
 _ROUTINE = (Reason.WAITING_FOR_KUEUE, Reason.WAITING_FOR_OLD_PODS, Reason.STOPPING, Reason.CHECKING_ZONES)
@@ -149,16 +149,7 @@ class Jobs:
         store, body = self._world[JOBS], status.dump()
         if (encoded := encode_status(body)) == job.status_json:
             return True
-        try:
-            version = await self._kube.put_status(kinds.JOB, job.namespace, job.name, store.versions[job.key], body)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-            seen = store.versions.get(job.key, 0)
-            if current := await self._kube.get(kinds.JOB, job.namespace, job.name):
-                store.put(current)
-            else:
-                store.drop(job.key, seen)
+        if not (version := await put_status(store, job.key, body, self._kube)):
             self.queue.wake(job.key)
             return False
         store.set(job.key, replace(job, status_json=encoded), version)

@@ -13,7 +13,7 @@ from slicewright.model.cron import CRONS
 from slicewright.model.job import JOBS, Job
 from slicewright.model.nodes import NAMESPACES
 from slicewright.model.refusal import Reason
-from slicewright.model.status import FINAL, JobStatus, Outcome, Phase
+from slicewright.model.status import FINAL, JobStatus, Outcome, Phase, chips_in
 from slicewright.reconcile.queue import WorkQueue
 from slicewright.state.world import World
 
@@ -95,7 +95,7 @@ class Metrics:
             return
         self._jobs[phase, status["reason"] if status.get("reason") in _REASONS else "Other"] += sign
         if phase in (Phase.QUEUED, Phase.STARTING, Phase.RUNNING) and (held := status.get("resolved")):
-            chips = sign * held["slices"] * held["hostsPerSlice"] * held["chipsPerHost"]
+            chips = sign * chips_in(held)
             key = (phase, held.get("offering", ""), accelerator := held.get("accelerator", ""))
             self._chips[key] += chips
             if not self._chips[key]:

@@ -6,7 +6,7 @@ from slicewright.decide.waiting import Claim
 from slicewright.model.children import JOBSETS, NOTICES, PODS, WORKLOADS, JobSet, Notice, Pod, Workload
 from slicewright.model.job import JOBS, Job
 from slicewright.model.nodes import NODES, Node
-from slicewright.model.status import Phase
+from slicewright.model.status import Phase, chips_in
 from slicewright.reconcile.jobs import Jobs
 from slicewright.state.world import World
 
@@ -32,8 +32,7 @@ class Triggers:
         for job in sorted(self._world[JOBS].views.values(), key=lambda job: job.created):
             status = orjson.loads(job.status_json)
             if status.get("phase") == Phase.QUEUED and (held := status.get("resolved")):
-                chips = held["slices"] * held["hostsPerSlice"] * held["chipsPerHost"]
-                self._jobs.lines.update(job.key, Claim(held.get("offering", ""), chips))
+                self._jobs.lines.update(job.key, Claim(held.get("offering", ""), chips_in(held)))
             waits = status.get("phase") in (Phase.QUEUED, Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED)
             self._on_job(job.key, None, job, urgent=not waits or status.get("observedGeneration") != job.generation)
 

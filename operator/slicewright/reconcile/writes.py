@@ -1,8 +1,11 @@
 """Carries out a decided write, and shows its result to the views before the watch does."""
 
+from typing import Any
+
 from slicewright.adapters.kube import ApiError, Kube
 from slicewright.model.cluster import Write
 from slicewright.model.values import Json
+from slicewright.state.store import Store
 from slicewright.state.world import World
 
 
@@ -33,3 +36,24 @@ async def apply(write: Write, kube: Kube, world: World) -> None:
             store.drop(key, version)
     if store and result:
         store.put(result)
+
+
+async def refresh(store: Store[Any], key: str, kube: Kube) -> None:
+    """Reads one object from the API server, since its watch may be behind."""
+    seen, (namespace, _, name) = store.versions.get(key, 0), key.partition("/")
+    if current := await kube.get(store.source.resource, namespace, name):
+        store.put(current)
+    else:
+        store.drop(key, seen)
+
+
+async def put_status(store: Store[Any], key: str, status: Json, kube: Kube) -> int | None:
+    """The new version. None if the object has changed or gone since its view was taken, which is then renewed."""
+    namespace, _, name = key.partition("/")
+    try:
+        return await kube.put_status(store.source.resource, namespace, name, store.versions[key], status)
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+        await refresh(store, key, kube)
+        return None
