@@ -100,3 +100,5 @@ spec:
                     - {key: cloud.google.com/reservation-name, operator: DoesNotExist}
                     - {key: cloud.google.com/gke-gpu-partition-size, operator: DoesNotExist}
                     - {key: cloud.google.com/gke-gpu-sharing-strategy, operator: DoesNotExist}
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}

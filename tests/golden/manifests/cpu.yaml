@@ -98,3 +98,5 @@ spec:
                       values: [flex-start, preemptible, spot]
                     - {key: cloud.google.com/reservation-name, operator: DoesNotExist}
                     - {key: cloud.google.com/gke-accelerator, operator: DoesNotExist}
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}

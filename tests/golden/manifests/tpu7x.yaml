@@ -104,3 +104,5 @@ spec:
                     - key: cloud.google.com/gke-tpu-partition-4x4x4-state
                       operator: NotIn
                       values: [INCOMPLETE, UNHEALTHY, UNSET]
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}

@@ -99,3 +99,5 @@ spec:
                       operator: NotIn
                       values: [flex-start, preemptible, spot]
                     - {key: cloud.google.com/reservation-name, operator: DoesNotExist}
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}

@@ -153,3 +153,4 @@ spec:
                       values: [flex-start, preemptible, spot]
                     - {key: cloud.google.com/reservation-name, operator: DoesNotExist}
   startupPolicy: {startupPolicyOrder: InOrder}
+  successPolicy: {operator: All}

@@ -153,3 +153,5 @@ spec:
                     - key: topology.kubernetes.io/zone
                       operator: In
                       values: [us-central1-a]
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}
