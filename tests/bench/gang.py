@@ -1,7 +1,9 @@
 """A job of 1,024 hosts beside the same JobSet submitted by hand, and its restart."""
 
 import statistics
+import sys
 import time
+from functools import partial
 
 import uvloop
 
@@ -20,6 +22,7 @@ def run(rounds=3):
         result, jobset = _through_the_operator(restarts=not ours)
         ours.append(result)
         by_hand.append(_by_hand(jobset))
+        print(result, "by hand:", by_hand[-1], file=sys.stderr, flush=True)
     running = statistics.median(each["s to Running"] for each in ours)
     return ours[0] | {"s to Running": running, "s to running pods, by hand": statistics.median(by_hand)}
 
@@ -31,17 +34,23 @@ def _prepare(cluster):
     settle(cluster)
 
 
-def _until(cluster, **fields):
-    began = time.monotonic()
-    wait_until(lambda: fields.items() <= cluster.job("big")["status"].items(), 900, str(fields), 0.1)
-    return round(time.monotonic() - began, 1)
+async def _seconds(cluster, act, kind, count, **filters):
+    """Both sides are timed by a watch, since polling would take a share of the cores."""
+    async with client(cluster) as api:
+        began = time.monotonic()
+        act()
+        return round(await api.until(kind, count, **filters) - began, 1)
+
+
+def _to_running(cluster, act, **counts):
+    wanted = ({"phase": "Running"} | counts).items()
+    return uvloop.run(_seconds(cluster, act, "AcceleratorJob", 1, test=lambda job: wanted <= job["status"].items()))
 
 
 def _through_the_operator(restarts):
     with fresh_lab() as cluster:
         _prepare(cluster)
-        cluster.create(JOB)
-        result = {"s to Running": _until(cluster, phase="Running")}
+        result = {"s to Running": _to_running(cluster, partial(cluster.create, JOB))}
         (jobset,) = cluster.jobsets("big")
         if restarts:
             for name, fault, counter in (
@@ -49,8 +58,8 @@ def _through_the_operator(restarts):
                 ("a failure", cluster.faults.end_pod, "failures"),
             ):
                 settle(cluster)
-                fault(cluster.pods("big")[0]["metadata"]["name"])
-                result[f"s from {name} to Running again"] = _until(cluster, phase="Running", **{counter: 1})
+                strike = partial(fault, cluster.pods("big")[0]["metadata"]["name"])
+                result[f"s from {name} to Running again"] = _to_running(cluster, strike, **{counter: 1})
         return result, jobset
 
 
@@ -59,22 +68,11 @@ def _by_hand(jobset):
     queue = jobset["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
     pod = jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
     del pod["spec"]["schedulingGates"], pod["metadata"]["annotations"]["kueue.x-k8s.io/workload"]
-    pod["metadata"]["labels"] = {}
+    pod["metadata"]["labels"] = {key: value for key, value in pod["metadata"]["labels"].items() if "kueue" not in key}
     metadata = {"name": "big", "labels": {"kueue.x-k8s.io/queue-name": queue}}
     with fresh_lab() as cluster:
         _prepare(cluster)
         cluster.plane.kill("operator")
         cluster.create({"kind": "LocalQueue", "metadata": {"name": queue}, "spec": {"clusterQueue": queue}})
-        return uvloop.run(
-            _all_running(
-                cluster,
-                {"kind": "JobSet", "apiVersion": jobset["apiVersion"], "metadata": metadata, "spec": jobset["spec"]},
-            )
-        )
-
-
-async def _all_running(cluster, jobset):
-    async with client(cluster) as api:
-        began = time.monotonic()
-        await api.create(jobset)
-        return round(await api.until("Pod", HOSTS, fields="status.phase=Running") - began, 1)
+        create = partial(cluster.create, {"kind": "JobSet", "metadata": metadata, "spec": jobset["spec"]})
+        return uvloop.run(_seconds(cluster, create, "Pod", HOSTS, fields="status.phase=Running"))
