@@ -9,16 +9,18 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
 import kopf
+import orjson
 import tenacity
 from kopf._core.reactor.inventory import ResourceMemories
 
-from slicewright.adapters.kube import FAILURES, PAGE, Kube, decode
+from slicewright.adapters.kube import FAILURES, PAGE, Kube, decode, lines
+from slicewright.model.children import PODS
 from slicewright.model.job import JOBS
 from slicewright.model.values import Json, key_of
 from slicewright.state.store import Store
@@ -55,6 +57,28 @@ class _Forever:
 
     def __iter__(self) -> Iterator[float]:
         return itertools.chain((0.2, 0.5, 1, 2, 3), itertools.repeat(5))
+
+
+class _Shortcut:
+    """A watch's body that hands each event to the views itself, and tells kopf only how far the watch has got.
+
+    A large gang's pods change thousands of times in seconds, and kopf's dispatch costs twice what we do with them.
+    """
+
+    def __init__(self, stream: aiohttp.StreamReader, store: Store[Any]) -> None:
+        self._stream, self._store = stream, store
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
+        async for line in lines(self._stream):
+            event: Any = decode(line)
+            if event["type"] not in ("ERROR", "BOOKMARK"):
+                await _on_event(event, self._store)
+                version = event["object"]["metadata"]["resourceVersion"]
+                line = orjson.dumps({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}})
+            yield line + b"\n"
 
 
 class Watcher:
@@ -196,6 +220,8 @@ class Watcher:
         if store and watching and reply.ok:
             self._streams[path] = reply
             del self._down_since[path]
+            if store.source is PODS:
+                reply.content = cast(Any, _Shortcut(reply.content, store))
         elif store and reply.status == 404:
             self._uninstalled(path, store)
         return reply

@@ -19,6 +19,7 @@ from slicewright.model.kinds import Resource
 from slicewright.model.values import Json, excerpt
 
 PAGE = 250
+_LONGEST_LINE = 4 * 2**20
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 
@@ -43,6 +44,19 @@ def decode(data: bytes) -> Json:
         return cast(Json, orjson.loads(data))
     except orjson.JSONDecodeError:
         return cast(Json, json.loads(data))  # the API server accepts deeper nesting than orjson does
+
+
+async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """Unlike aiohttp's own reader, this cuts a line that is too long and goes on."""
+    rest = b""
+    async for chunk in stream.iter_any():
+        *whole, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            whole, rest = [*whole, rest], b""
+        for line in whole:
+            yield line
+    if rest:
+        yield rest
 
 
 class Kube:

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import aiohttp
 
-from slicewright.adapters.kube import FAILURES, Kube
+from slicewright.adapters.kube import FAILURES, Kube, lines
 from slicewright.client import pods
 from slicewright.client.errors import InvalidJob, NoLogs, SlicewrightError, Unreachable
 from slicewright.client.job import Job
 from slicewright.client.pods import Member
-from slicewright.client.session import DELETED, LISTED, Session, lines
+from slicewright.client.session import DELETED, LISTED, Session
 from slicewright.model import kinds
 from slicewright.model.status import Outcome, Phase
 from slicewright.model.values import Json, listed
@@ -166,7 +166,7 @@ class Reader:
             skip, whole, last_try = had, False, self.job.done
             try:
                 async with await self.session.call(connect, kinds.POD) as reply:
-                    async for raw in lines(reply):
+                    async for raw in lines(reply.content):
                         time, _, text = raw.decode(errors="replace").removesuffix("\r").partition(" ")
                         if time[:4].isdecimal() and time.endswith("Z"):
                             if skip and time[:19] == second:

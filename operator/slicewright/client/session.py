@@ -2,14 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
 import aiohttp
 import tenacity
 
-from slicewright.adapters.kube import FAILURES, ApiError, ConfigError, Kube
+from slicewright.adapters.kube import FAILURES, ApiError, ConfigError, Kube, lines
 from slicewright.client.errors import Forbidden, InvalidJob, NotInstalled, SlicewrightError, Unreachable
 from slicewright.model import kinds
 from slicewright.model.kinds import Resource
@@ -20,7 +20,6 @@ T = TypeVar("T")
 LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
 _PAGE = 2500
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
-_LONGEST_LINE = 4 * 2**20
 # The server ends each watch, so a longer silence means that the connection is dead.
 _WATCH_SECONDS = 60
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=_WATCH_SECONDS + 15)
@@ -140,7 +139,7 @@ class Session:
                 since = {"resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
                 path = resource.path(namespace)
                 async with await self.kube.open("GET", path, query=query | since, timeout=_WATCH_TIMEOUT) as reply:
-                    async for line in lines(reply):
+                    async for line in lines(reply.content):
                         event = json.loads(line)
                         if event["type"] == "ERROR":
                             raise ApiError(410, "The watch has expired.")
@@ -160,16 +159,3 @@ class Session:
     async def close(self) -> None:
         with suppress(*FAILURES):
             await self.kube.close()
-
-
-async def lines(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """Unlike aiohttp's own reader, this cuts a line that is too long and goes on."""
-    rest = b""
-    async for chunk in reply.content.iter_any():
-        *whole, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
-            whole, rest = [*whole, rest], b""
-        for line in whole:
-            yield line
-    if rest:
-        yield rest
