@@ -16,7 +16,7 @@ POOLS = {"name": "v6e", "machineType": "ct6e-standard-4t", "topology": "16x16", 
 JOB = accelerator_job("big", accelerator="v6e-256", slices=HOSTS // 64, retry={"maxFailures": 1, "backoffSeconds": 0})
 
 
-def run(rounds=3):
+def run(rounds=5):
     ours, by_hand = [], []
     for _ in range(rounds):
         result, jobset = _through_the_operator(restarts=not ours)
