@@ -83,7 +83,7 @@ def replicated_job(
 
 
 def jobset(job: Job, placement: Placement, ticket: Ticket, replicated_jobs: list[Json]) -> Json:
-    marks, pathways = child_labels(job) | {labels.QUEUE_NAME: placement.route.local_queue}, job.spec.pathways
+    marks = child_labels(job) | {labels.QUEUE_NAME: placement.route.local_queue}
     if job.spec.priority:
         marks[labels.PRIORITY_CLASS] = job.spec.priority
     # JobSet restarts the gang, with its admission, only for a disruption. Any other end is ours to judge.
@@ -99,10 +99,13 @@ def jobset(job: Job, placement: Placement, ticket: Ticket, replicated_jobs: list
         "failurePolicy": {"maxRestarts": 0, "restartStrategy": "BlockingRecreate", "rules": [restart]},
         "replicatedJobs": replicated_jobs,
         # Given even at their defaults: a create takes a tenth longer if JobSet's webhook has to patch them in.
-        "startupPolicy": {"startupPolicyOrder": "InOrder" if pathways else "AnyOrder"},
-        "successPolicy": {"operator": "All"}
-        | ({"targetReplicatedJobs": [HEAD]} if pathways and not pathways.headless else {}),
+        "startupPolicy": {"startupPolicyOrder": "AnyOrder"},
+        "successPolicy": {"operator": "All"},
     }
+    if pathways := job.spec.pathways:
+        spec["startupPolicy"] = {"startupPolicyOrder": "InOrder"}
+        if not pathways.headless:
+            spec["successPolicy"] = {"operator": "All", "targetReplicatedJobs": [HEAD]}
     annotations = dict(job.annotations) | {labels.TICKET: ticket.model_dump_json(exclude_defaults=True)}
     name = jobset_name(job, ticket.serial)
     head = kinds.JOBSET.new(name, job.namespace, labels=marks, annotations=annotations, ownerReferences=owned_by(job))
