@@ -1,5 +1,6 @@
 """A job of 1,024 hosts beside the same JobSet submitted by hand, and its restart."""
 
+import asyncio
 import statistics
 import sys
 import time
@@ -36,7 +37,7 @@ def _prepare(cluster):
 
 async def _seconds(cluster, act, kind, count, **filters):
     """Both sides are timed by a watch, since polling would take a share of the cores."""
-    async with client(cluster) as api:
+    async with asyncio.timeout(900), client(cluster) as api:
         began = time.monotonic()
         act()
         return round(await api.until(kind, count, **filters) - began, 1)
