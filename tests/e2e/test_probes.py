@@ -1,13 +1,11 @@
 """The operator either follows the cluster or says that it does not."""
 
-import os
-
 import pytest
 
+from tests.support.cluster import SOAK
 from tests.support.objects import V6E_2X2
 from tests.support.ports import Port
 
-SOAK = bool(os.environ.get("SLICEWRIGHT_SOAK"))
 TIMEOUT = () if SOAK else ("--watch-timeout=3",)
 JOBS = "/acceleratorjobs$"
 
