@@ -1,5 +1,5 @@
-# Any image with Python 3.11 or later as python3, and its venv module.
-ARG BASE=python:3.11-slim
+# Any image with Python 3.14 or later as python3, and its venv module.
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -1,8 +1,9 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --upgrade --generate-hashes --no-header --no-annotate
 
 # Every test and benchmark starts Python processes, which are slow without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE

@@ -49,7 +49,7 @@ def main() -> int:
             succeeded = follow(kubectl)
             print(flush=True)
             subprocess.run([*kubectl, "get", "ajob"], check=True)
-        except (KeyboardInterrupt, subprocess.CalledProcessError):
+        except KeyboardInterrupt, subprocess.CalledProcessError:
             return 1
         finally:
             subprocess.run([*lab, "down", "--dir", folder], check=False, stdout=subprocess.DEVNULL)

@@ -27,7 +27,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: actions/setup-python@v6
-        with: {python-version: "3.11", cache: pip, cache-dependency-path: requirements/dev.txt}
+        with: {python-version-file: .python-version, cache: pip, cache-dependency-path: requirements/dev.txt}
       - uses: actions/cache@v4
         with:
           path: ~/.cache/slicewright

@@ -1,7 +1,5 @@
 """The operator's process: its parts, wired together. Optional parts are imported only when they are asked for."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import logging
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
     from slicewright.reconcile.metrics import Metrics
 
 log = logging.getLogger(__name__)
-Address = tuple[str, int]
+type Address = tuple[str, int]
 
 
 class CannotListen(Exception):

@@ -1,7 +1,5 @@
 """Fixtures that put a test on a real control plane. docs/lab.md describes them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack

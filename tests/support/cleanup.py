@@ -1,7 +1,5 @@
 """Empties a lab between tests, without waiting for the slow parts of Kubernetes."""
 
-from __future__ import annotations
-
 import time
 
 from slicewright.lab.api import ALL, Api, ApiError, Object, in_parallel

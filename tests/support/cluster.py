@@ -1,7 +1,5 @@
 """What an end-to-end test holds: a namespace of its own on a lab, and short ways to act and to wait."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import subprocess
@@ -9,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 import yaml
@@ -24,7 +22,6 @@ from slicewright.lab.plane import ControlPlane, gke_arguments
 from tests.support import cleanup
 from tests.support.operator import Operator
 
-T = TypeVar("T")
 IMAGE = "example.com/train:v1"
 JOB_LABEL = "slicewright.dev/job"
 SOAK = bool(os.environ.get("SLICEWRIGHT_SOAK"))
@@ -163,7 +160,7 @@ class Cluster(Api):
 
         in_parallel(end, names)
 
-    def wait_for(self, predicate: Callable[[], T | None], timeout: float = TIMEOUT, what: str = "") -> T:
+    def wait_for[T](self, predicate: Callable[[], T | None], timeout: float = TIMEOUT, what: str = "") -> T:
         """Returns the first true result. A 404, a missing key or a failed assertion means "not yet"."""
         __tracebackhide__ = True
         started = time.monotonic()

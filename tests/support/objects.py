@@ -1,7 +1,5 @@
 """Pools and plain Kubernetes objects that many tests need."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from slicewright.lab.api import Object

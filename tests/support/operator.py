@@ -1,7 +1,5 @@
 """The operator under test: a real process with its ServiceAccount's rights, talking through the proxy."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Mapping
 from dataclasses import replace

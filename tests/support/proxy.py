@@ -1,7 +1,5 @@
 """A loopback proxy between the operator and the API server, which records requests and can spoil them."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import threading
@@ -10,7 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import aiohttp
 import orjson
@@ -20,7 +18,6 @@ from yarl import URL
 
 from slicewright.lab.api import Connection
 
-T = TypeVar("T")
 _FORWARDED = ("Authorization", "Content-Type", "Accept", "User-Agent")
 _REASONS = {410: "Expired", 422: "Invalid", 500: "InternalError", 504: "Timeout"}
 
@@ -200,7 +197,7 @@ class Proxy:
         self._rules = [each for each in self._rules if each.active] + [rule]
         return rule
 
-    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+    def _call[T](self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def _each_watch(self, path: str, act: Callable[[_Watch], None]) -> int:
@@ -251,7 +248,7 @@ class Proxy:
                     await asyncio.sleep(0.01)
         try:
             return await self._forward(incoming, request, taken)
-        except (aiohttp.ClientError, ConnectionError):
+        except aiohttp.ClientError, ConnectionError:
             return _hang_up(incoming)
 
     async def _forward(self, incoming: web.Request, request: Request, taken: list[Rule]) -> web.StreamResponse:

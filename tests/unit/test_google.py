@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 import yaml
@@ -27,7 +27,6 @@ from slicewright.lab.google import CLUSTER, ERRORS, serve
 from slicewright.model.gke import GkeCluster, GoogleProblem, Pool, Taint
 from slicewright.model.hardware import Capacity
 
-T = TypeVar("T")
 A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
 
 
@@ -48,7 +47,7 @@ class World:
         self.calls[api] += 1
         return self.errors.get(api)
 
-    def run(self, use: Callable[[Google], Awaitable[T]], cluster: str = CLUSTER, **options: Any) -> T:
+    def run[T](self, use: Callable[[Google], Awaitable[T]], cluster: str = CLUSTER, **options: Any) -> T:
         async def main() -> T:
             server = asyncio.create_task(serve(lambda: self.fleet, self.error, *self.ports))
             while not server.done():  # the HTTP port opens last

@@ -198,7 +198,7 @@ async def _load(settings: Configuration, context: str | None, kubeconfig: str) -
             raise ConfigError(f"there is no file {path}")
         config.load_incluster_config(settings)
         return None, own_namespace("default")
-    except (yaml.YAMLError, TypeError, AttributeError, KeyError, ValueError):
+    except yaml.YAMLError, TypeError, AttributeError, KeyError, ValueError:
         raise ConfigError(f"{path} is not a kubeconfig") from None
 
 

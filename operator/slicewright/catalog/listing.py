@@ -12,7 +12,7 @@ from slicewright.catalog.tpu import CUBE_CHIPS, TPUS, default_shape, single_host
 from slicewright.model.hardware import Kind, Machine, Named, Shape, show_shape
 from slicewright.model.refusal import Refusal
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def rows(names: Iterable[str] = ()) -> list[Row]:

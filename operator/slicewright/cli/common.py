@@ -1,13 +1,11 @@
 """What the commands share: kubectl's flags, exit codes, and running the client."""
 
-from __future__ import annotations
-
 import gc
 import re
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -16,8 +14,6 @@ from slicewright.cli.terminal import safe
 if TYPE_CHECKING:
     from slicewright.client import AsyncClient
 
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 FAILED = 3  # the job failed, can never fit, or the cluster has a fault; 1 and 2 mean that we could not tell
 UNKNOWN = 4
@@ -40,7 +36,7 @@ def _remember(ctx: click.Context, param: click.Parameter, value: str | None) -> 
         ctx.meta[f"slicewright.{param.name}"] = value
 
 
-def cluster_options(command: F) -> F:
+def cluster_options[F: Callable[..., Any]](command: F) -> F:
     """As with kubectl, these may come before the command's name or after it."""
     for names, metavar, text in (
         (["--kubeconfig"], "FILE", "Default: $KUBECONFIG, then ~/.kube/config."),
@@ -51,7 +47,7 @@ def cluster_options(command: F) -> F:
     return command
 
 
-def output_option(*more: str) -> Callable[[F], F]:
+def output_option[F: Callable[..., Any]](*more: str) -> Callable[[F], F]:
     choice = click.Choice(["json", "yaml", *more], case_sensitive=False)
     return click.option("-o", "--output", type=choice, help="The form of the output.")
 
@@ -109,7 +105,7 @@ def load_client() -> None:
     sys.setrecursionlimit(15_000)  # the API server accepts JSON 10,000 levels deep
 
 
-def run(
+def run[T](
     work: Callable[[AsyncClient], Awaitable[T]], ctx: click.Context | None = None, retry_seconds: float = _RETRY_SECONDS
 ) -> T:
     load_client()

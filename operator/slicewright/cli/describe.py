@@ -1,7 +1,5 @@
 """`slicewright describe`: one job on one screen."""
 
-from __future__ import annotations
-
 import shlex
 import time
 from collections import Counter, defaultdict

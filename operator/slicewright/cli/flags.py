@@ -1,16 +1,14 @@
 """The flags that describe a job, shared by `submit` and `plan`, and the manifest that they make."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from slicewright.cli.common import Duration, F, JobName, Problem
+from slicewright.cli.common import Duration, JobName, Problem
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 def _accelerators(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
@@ -21,7 +19,7 @@ def _accelerators(ctx: click.Context, param: click.Parameter, incomplete: str) -
     return sorted({name for name in (*families, *sized) if name.startswith(incomplete)})
 
 
-def _flag(*names: str, metavar: str = "NAME", text: str, **more: Any) -> Callable[[F], F]:
+def _flag[F: Callable[..., Any]](*names: str, metavar: str = "NAME", text: str, **more: Any) -> Callable[[F], F]:
     return click.option(*names, metavar=metavar, help=text, **more)
 
 
@@ -71,7 +69,7 @@ _FLAGS: tuple[Callable[[Any], Any], ...] = (
 )
 
 
-def job_flags(command: F) -> F:
+def job_flags[F: Callable[..., Any]](command: F) -> F:
     for flag in reversed(_FLAGS):
         command = flag(command)
     return command

@@ -1,7 +1,5 @@
 """`slicewright capacity` and `slicewright doctor`."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Iterator

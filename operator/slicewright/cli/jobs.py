@@ -1,7 +1,5 @@
 """`slicewright list`, `suspend`, `resume` and `delete`."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """`slicewright lab`: a local cluster to try things on, and faults to try on it."""
 
-from __future__ import annotations
-
 import importlib.util
 import shlex
 import signal

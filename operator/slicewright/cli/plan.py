@@ -1,7 +1,5 @@
 """`slicewright plan`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,7 @@ if TYPE_CHECKING:
     from slicewright.client.survey import Survey
     from slicewright.decide.plan import Plan
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 @click.command(short_help="Say whether a job would fit, and create nothing.")

@@ -1,7 +1,5 @@
 """`slicewright submit`."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import click

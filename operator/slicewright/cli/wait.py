@@ -1,7 +1,5 @@
 """`slicewright wait` and `slicewright logs`."""
 
-from __future__ import annotations
-
 import re
 import sys
 import time

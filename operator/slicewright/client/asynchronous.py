@@ -1,7 +1,5 @@
 """The client. The blocking one and the command line both run this code."""
 
-from __future__ import annotations
-
 import asyncio
 import builtins
 import copy

@@ -6,29 +6,26 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from slicewright.client.asynchronous import AsyncClient
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(
+def _blocking[**P, T](
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["Client", P], T]:
+) -> Callable[Concatenate[Client, P], T]:
     @functools.wraps(method)
-    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._run(method(self._client, *args, **kwargs))
 
     return call
 
 
-def _iterating(
+def _iterating[**P, T](
     method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
-) -> Callable[Concatenate["Client", P], Generator[T]]:
+) -> Callable[Concatenate[Client, P], Generator[T]]:
     @functools.wraps(method)
-    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
+    def call(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
         # Items cross between the threads in batches, as each crossing costs far more than an item.
         ready: asyncio.Queue[T] = asyncio.Queue(4096)
 
@@ -38,22 +35,23 @@ def _iterating(
                 async for item in items:
                     await ready.put(item)
             finally:
+                ready.shutdown()
                 await items.aclose()
 
         async def start() -> asyncio.Task[None]:
             return asyncio.create_task(fill())
 
         async def take() -> list[T]:
-            first = asyncio.ensure_future(ready.get())
-            await asyncio.wait([first, filling], return_when=asyncio.FIRST_COMPLETED)
-            batch = [] if first.cancel() else [first.result()]
-            return batch + [ready.get_nowait() for _ in range(ready.qsize())]
+            try:
+                return [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+            except asyncio.QueueShutDown:
+                await filling  # raises what ended the items
+                return []
 
         filling = self._run(start())
         try:
             while batch := self._run(take()):
                 yield from batch
-            filling.result()
         finally:
             if self._close.alive:
                 self._loop.call_soon_threadsafe(filling.cancel)
@@ -87,7 +85,7 @@ class Client:
     def close(self) -> None:
         self._close()
 
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run[T](self, work: Coroutine[Any, Any, T]) -> T:
         if not self._close.alive:
             work.close()
             raise RuntimeError("The client is closed.")

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from typing import TypeVar
 
 import yaml
 
@@ -16,11 +15,10 @@ from slicewright.decide.doctor import Facts, program_of
 from slicewright.model import kinds, labels
 from slicewright.model.values import Json, excerpt
 
-T = TypeVar("T")
 _PROBE = "slicewright-doctor"
 
 
-async def gather(session: Session, namespace: str, google: Google | None) -> Facts:
+async def gather[T](session: Session, namespace: str, google: Google | None) -> Facts:
     seen = await survey.live(session)
     if seen.cluster.fleet.writes and not seen.unread:
         await asyncio.sleep(1)  # an operator that is at work gets a moment to finish

@@ -18,7 +18,7 @@ from slicewright.model import kinds
 from slicewright.model.status import Outcome, Phase
 from slicewright.model.values import Json, listed
 
-Ranks = int | Collection[int] | Literal["all"] | None
+type Ranks = int | Collection[int] | Literal["all"] | None
 # A quiet pod and a dead connection look alike, so a long silence is answered by connecting again.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=300)
 

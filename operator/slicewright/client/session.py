@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import aiohttp
 import tenacity
@@ -14,8 +13,6 @@ from slicewright.client.errors import Forbidden, InvalidJob, NotInstalled, Slice
 from slicewright.model import kinds
 from slicewright.model.kinds import Resource
 from slicewright.model.values import Json, excerpt
-
-T = TypeVar("T")
 
 LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
 _PAGE = 2500
@@ -38,7 +35,7 @@ class Session:
         kube.client.rest_client.maxsize = 0  # each wait and each followed pod holds a connection
 
     @classmethod
-    async def open(cls, context: str | None, kubeconfig: str, patience: float) -> "Session":
+    async def open(cls, context: str | None, kubeconfig: str, patience: float) -> Session:
         try:
             return cls(await Kube.connect(context, kubeconfig), patience)
         except (ConfigError, OSError) as error:
@@ -49,7 +46,7 @@ class Session:
                 f"No cluster to talk to: {cause}. Set KUBECONFIG or --context, or try: slicewright lab up"
             ) from error
 
-    async def call(self, request: Callable[[Kube], Awaitable[T]], resource: Resource = kinds.JOB) -> T:
+    async def call[T](self, request: Callable[[Kube], Awaitable[T]], resource: Resource = kinds.JOB) -> T:
         """Repeats a request that failed in passing, so it must be safe to send twice."""
 
         async def attempt() -> T:
@@ -146,7 +143,7 @@ class Session:
                         version = event["object"]["metadata"]["resourceVersion"]
                         if event["type"] != "BOOKMARK":
                             yield DELETED if event["type"] == "DELETED" else CHANGED, event["object"]
-            except (Unreachable, json.JSONDecodeError):
+            except Unreachable, json.JSONDecodeError:
                 pass
             except FAILURES as error:
                 # A listing tells a lasting refusal from an expired watch, or from a server that is still starting.

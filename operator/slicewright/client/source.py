@@ -32,7 +32,7 @@ _SECRETS = GitIgnoreSpec.from_lines(
 )
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[A-Za-z0-9+/]{20}")
 
-_Rules = list[tuple[Path, GitIgnoreSpec]]
+type _Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass

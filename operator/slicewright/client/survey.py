@@ -173,7 +173,7 @@ async def place_in_line(session: Session, job: Submitted) -> str:
         jobs, scope = await session.listing(kinds.JOB, job.namespace), " in this namespace"
     try:
         priorities = {key_of(each): each["value"] for each in (await session.listing(kinds.PRIORITY_CLASS))["items"]}
-    except (Forbidden, NotInstalled):
+    except Forbidden, NotInstalled:
         scope += ", by age" if any("priority" in each["spec"] for each in jobs["items"]) else ""
     key = key_of(job.raw)
     line = next((list(each) for each in standing.lines(jobs["items"], priorities).values() if key in each), [])

@@ -1,7 +1,5 @@
 """The objects that the lab installs: CRDs, webhooks pointed at loopback, and the operator's identity."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable
 from dataclasses import replace

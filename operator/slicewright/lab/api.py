@@ -1,7 +1,5 @@
 """A small blocking client for any kind, by name: dicts in, dicts out. For setting up, faults and tests."""
 
-from __future__ import annotations
-
 import base64
 import ssl
 import time
@@ -9,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import orjson
@@ -18,10 +16,8 @@ import yaml
 
 from slicewright.lab.errors import LabError
 
-Object = dict[str, Any]
-Objects = list[Object]
-T = TypeVar("T")
-R = TypeVar("R")
+type Object = dict[str, Any]
+type Objects = list[Object]
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
@@ -81,7 +77,7 @@ class Resource:
     namespaced: bool
 
 
-def wait_until(condition: Callable[[], T | None], timeout: float, what: str, interval: float = 0.05) -> T:
+def wait_until[T](condition: Callable[[], T | None], timeout: float, what: str, interval: float = 0.05) -> T:
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -90,7 +86,7 @@ def wait_until(condition: Callable[[], T | None], timeout: float, what: str, int
     return result
 
 
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(_CONNECTIONS) as pool:
         return list(pool.map(function, items))
 

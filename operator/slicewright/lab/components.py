@@ -1,7 +1,5 @@
 """How each real program is configured: on loopback, without leader election, and with a high client rate."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Things that go wrong on real clusters, done to a lab. There is no node controller, so each does its part."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The fleet file: a short description of the GKE cluster that the lab pretends to be."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """The lab on kind: one real node runs Kueue, JobSet and the chart, beside the simulated ones."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Where a lab keeps its files. Its processes talk to each other through these and the API server."""
 
-from __future__ import annotations
-
 import json
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """Turns a pool of the fleet file into Node objects, labelled and tainted as GKE would."""
 
-from __future__ import annotations
-
 import math
 from datetime import UTC, datetime
 

@@ -1,7 +1,5 @@
 """One throw-away authority and one serving certificate, shared by every server of a lab."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path

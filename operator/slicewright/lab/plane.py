@@ -1,7 +1,5 @@
 """Starts, restarts and stops one lab's processes, as children of the calling process."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import shutil
@@ -178,7 +176,7 @@ class ControlPlane:
             try:
                 while pending and probes[pending[0]]():
                     pending.pop(0)
-            except (ApiError, urllib3.exceptions.HTTPError):
+            except ApiError, urllib3.exceptions.HTTPError:
                 return False
             return not pending
 

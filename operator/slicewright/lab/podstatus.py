@@ -1,7 +1,5 @@
 """The pod statuses that a kubelet would write, for the kubelet stand-in and for faults."""
 
-from __future__ import annotations
-
 from slicewright.lab.api import Object
 from slicewright.lab.nodes import now
 

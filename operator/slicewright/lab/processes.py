@@ -1,7 +1,5 @@
 """Child processes that cannot outlive the process that started them, and ports kept free for them."""
 
-from __future__ import annotations
-
 import os
 import socket
 import subprocess

@@ -1,6 +1,4 @@
-"""Fetches the lab's programs into the user's cache: some from conda-forge, the rest built with conda-forge's Go."""
-
-from __future__ import annotations
+"""Fetches the lab's programs into the user's cache: some from conda-forge, the rest built with Go."""
 
 import asyncio
 import json
@@ -23,11 +21,14 @@ from slicewright.lab.errors import LabError
 VERSIONS = {
     "kubernetes": "1.34.3",
     "etcd": "3.4.16",
-    "go": "1.26",
+    "go": "1.27.5",
     "kueue": "v0.17.8",
-    "jobset": "v0.12.0",
+    "jobset": "v0.13.0",
+    "containerd": "v2.4.4",
     "trainer": "v2.4.0",
 }
+# conda-forge's Go lags behind, so it only fetches the toolchain that builds.
+_BOOTSTRAP_GO = "go-nocgo>=1.26"
 _PROGRESS_SECONDS = 15
 
 
@@ -44,11 +45,11 @@ class GoProgram:
     name: str
     module: str
     version: str
-    package: str = ""
-    """The main package's path inside the module."""
+    commands: tuple[str, ...] = ("",)
+    """The paths of the main packages inside the module. Each gives a binary named after its last part."""
     keep: tuple[str, ...] = ()
     """Folders of the module to keep beside the binary, such as its CRDs."""
-    toolchain: str = "local"
+    tags: str = ""
 
     @property
     def folder(self) -> Path:
@@ -56,12 +57,14 @@ class GoProgram:
 
     @property
     def binary(self) -> Path:
-        return self.folder / self.name
+        return self.folder / (Path(self.commands[0]).name or self.name)
 
 
 def kueue() -> GoProgram:
     keep = ("config/components/crd", "config/components/webhook")
-    return GoProgram(name="kueue", module="sigs.k8s.io/kueue", package="cmd/kueue", version=version("kueue"), keep=keep)
+    return GoProgram(
+        name="kueue", module="sigs.k8s.io/kueue", commands=("cmd/kueue",), version=version("kueue"), keep=keep
+    )
 
 
 def jobset() -> GoProgram:
@@ -74,10 +77,19 @@ def trainer() -> GoProgram:
     return GoProgram(
         name="trainer",
         module="github.com/kubeflow/trainer/v2",
-        package="cmd/trainer-controller-manager",
+        commands=("cmd/trainer-controller-manager",),
         version=version("trainer"),
         keep=("manifests/base",),
-        toolchain="go1.27.3",
+    )
+
+
+def containerd() -> GoProgram:
+    return GoProgram(
+        name="containerd",
+        module="github.com/containerd/containerd/v2",
+        commands=("cmd/containerd", "cmd/containerd-shim-runc-v2", "cmd/ctr"),
+        version=version("containerd"),
+        tags="no_btrfs,no_devmapper,no_zfs",
     )
 
 
@@ -119,11 +131,11 @@ def install_go(*programs: GoProgram) -> None:
             return
         _say(
             f"Building {' and '.join(program.name for program in missing)} from source, once. This takes about "
-            "6 minutes on two cores and 3 GB of disk, which is freed afterwards. If interrupted, it resumes."
+            "3 minutes each on two cores, and 3 GB of disk, which is freed afterwards. If interrupted, it resumes."
         )
         scratch = cache_dir() / "go-scratch"
         with _locked("conda"):
-            _install_prefix(scratch / "toolchain", [f"go-nocgo={version('go')}"])
+            _install_prefix(scratch / "toolchain", [_BOOTSTRAP_GO])
         for program in missing:
             _build(program, scratch)
         shutil.rmtree(scratch)
@@ -187,15 +199,15 @@ def _build(program: GoProgram, scratch: Path) -> None:
         "GOCACHE": str(scratch / "objects"),
         "GOTMPDIR": str(scratch / "tmp"),
         "GOBIN": str(built),
-        "GOTOOLCHAIN": program.toolchain,
+        "GOTOOLCHAIN": f"go{version('go')}",
         "GOFLAGS": "-modcacherw",  # Or the module cache cannot be removed without root.
         "GOWORK": "off",
         "CGO_ENABLED": "0",
         "GOGC": "400",
     }
-    target = f"{program.module}/{program.package}".rstrip("/") + f"@{program.version}"
+    targets = [f"{program.module}/{each}".rstrip("/") + f"@{program.version}" for each in program.commands]
     log = scratch / f"{program.name}.log"
-    command = [go, "install", "-v", "-gcflags=all=-dwarf=false", "-ldflags=-s -w", target]
+    command = [go, "install", "-v", "-gcflags=all=-dwarf=false", "-ldflags=-s -w", f"-tags={program.tags}", *targets]
     started = time.monotonic()
     _say(f"  {program.name} {program.version}: starting")
     with log.open("wb") as out, subprocess.Popen(command, env=env, cwd=scratch, stdout=out, stderr=out) as build:
@@ -209,8 +221,7 @@ def _build(program: GoProgram, scratch: Path) -> None:
             build.terminate()
     if build.returncode:
         tail = "\n".join(log.read_text(errors="replace").splitlines()[-10:])
-        raise LabError(f"Could not build {target}:\n{tail}\nRun the command again to resume.")
-    next(built.iterdir()).rename(built / program.name)
+        raise LabError(f"Could not build {program.name} {program.version}:\n{tail}\nRun the command again to resume.")
     download = [go, "mod", "download", "-json", f"{program.module}@{program.version}"]
     source = Path(json.loads(subprocess.check_output(download, env=env, cwd=scratch))["Dir"])
     for folder in program.keep:

@@ -1,7 +1,5 @@
 """Makes a running lab match a fleet: its nodes, and the objects that GKE would have put there."""
 
-from __future__ import annotations
-
 import json
 
 from slicewright.lab.api import Api, Object, in_parallel

@@ -1,7 +1,5 @@
 """`lab up` and `lab down`: a detached process owns the lab, and every other one dies with it."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal
@@ -99,7 +97,7 @@ def _supervisor(lab: LabDir) -> psutil.Process | None:
         process = psutil.Process(read_json(lab.supervisor)["pid"])
         # The number may have gone to another process since.
         return process if process.cmdline()[-2:] == ["slicewright.lab.supervisor", str(lab.root)] else None
-    except (KeyError, NotADirectoryError, psutil.Error):
+    except KeyError, NotADirectoryError, psutil.Error:
         return None
 
 

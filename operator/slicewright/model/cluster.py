@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from slicewright.model.gke import GoogleProblem
 from slicewright.model.inventory import Inventory
 from slicewright.model.kinds import Resource, Source
 from slicewright.model.values import Json
-
-V = TypeVar("V")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +53,7 @@ class Memo:
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
 
-    def get(self, key: Hashable, compute: Callable[[], V]) -> V:
+    def get[V](self, key: Hashable, compute: Callable[[], V]) -> V:
         if key not in self._results:
             if len(self._results) > 8192:
                 self._results.clear()
@@ -88,7 +86,7 @@ class Cluster:
     trouble: str = ""  # why the last write to Kueue failed
     memo: Memo = field(default_factory=Memo, init=False)
 
-    def __getitem__(self, source: Source[V]) -> Mapping[str, V]:
+    def __getitem__[V](self, source: Source[V]) -> Mapping[str, V]:
         """Views by `namespace/name`, or by name alone."""
         return self.views.get(source, {})
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from slicewright.model.labels import GROUP, MANAGED_BY, MANAGER
 from slicewright.model.values import Json
-
-V = TypeVar("V")
 
 ONLY_OURS = f"{MANAGED_BY}={MANAGER}"
 
@@ -29,7 +26,7 @@ class Resource:
 
 
 @dataclass(frozen=True, eq=False)
-class Source(Generic[V]):
+class Source[V]:
     """A watched kind. `read` keeps only what decisions need, so that any other change wakes nothing."""
 
     resource: Resource

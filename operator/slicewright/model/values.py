@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
 _UNITS = {unit + "i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)} | {

@@ -30,7 +30,7 @@ _CHIPS = {
     "admitted": ("Chips that starting and running jobs hold.", (Phase.STARTING, Phase.RUNNING)),
     "running": ("Chips of jobs whose pods all run.", (Phase.RUNNING,)),
 }
-Labels = tuple[str, ...]
+type Labels = tuple[str, ...]
 
 
 class Metrics:

@@ -3,17 +3,15 @@
 import logging
 from collections.abc import Callable, Iterable
 from sys import intern
-from typing import Generic, TypeVar
 
 from slicewright.model.kinds import Source
 from slicewright.model.values import Json, key_of
 
-V = TypeVar("V")
 log = logging.getLogger(__name__)
 _REMEMBERED_DELETIONS = 2048
 
 
-class Store(Generic[V]):
+class Store[V]:
     def __init__(self, source: Source[V]) -> None:
         self.source = source
         self.views: dict[str, V] = {}

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from slicewright.decide.flavors import remembered
 from slicewright.decide.fleet import plan_fleet
@@ -19,8 +19,6 @@ from slicewright.model.kinds import Source
 from slicewright.model.nodes import NAMESPACES, NODES
 from slicewright.state.children import Family
 from slicewright.state.store import Store
-
-V = TypeVar("V")
 
 KUEUE: tuple[Source[Any], ...] = (
     kueue.FLAVORS,
@@ -51,7 +49,7 @@ class World:
         for source in SETUP:
             self[source].listeners.append(partial(self._on_change, source))
 
-    def __getitem__(self, source: Source[V]) -> Store[V]:
+    def __getitem__[V](self, source: Source[V]) -> Store[V]:
         """A kind that is first asked for here, before the watches start, is watched too."""
         if source not in self.stores:
             self.stores[source] = Store(source)

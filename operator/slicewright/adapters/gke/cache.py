@@ -2,17 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
 
 from slicewright.model.gke import GoogleProblem
-
-T = TypeVar("T")
 
 FAILURE_SECONDS = 15
 _MOST_KEYS = 4096  # keys can come from jobs
 
 
-class Cache(Generic[T]):
+class Cache[T]:
     """Callers of one key share one fetch. Once a key has had an answer, a failed fetch gives that answer again."""
 
     def __init__(

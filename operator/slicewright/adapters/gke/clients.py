@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import google.auth
 import grpc
@@ -27,7 +27,6 @@ from slicewright.adapters.gke.target import Target
 from slicewright.model.gke import GkeCluster, GoogleProblem
 from slicewright.model.hardware import parse_shape, show_shape
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
@@ -44,7 +43,7 @@ class Policy:
     provision_only: bool
 
 
-async def connect(target: Target, gke_timeout: float, compute_timeout: float) -> "Clients | GoogleProblem":
+async def connect(target: Target, gke_timeout: float, compute_timeout: float) -> Clients | GoogleProblem:
     async def build() -> Clients:
         return Clients(target, await asyncio.to_thread(_credentials, target), gke_timeout, compute_timeout)
 
@@ -57,7 +56,7 @@ def _credentials(target: Target) -> Credentials:
     return google.auth.default(scopes=_SCOPES)[0]
 
 
-async def _explained(work: Awaitable[T], call: Call, target: Target, timeout: float) -> T | GoogleProblem:
+async def _explained[T](work: Awaitable[T], call: Call, target: Target, timeout: float) -> T | GoogleProblem:
     try:
         return await asyncio.wait_for(work, timeout)
     # The libraries raise from four unrelated trees, and a garbled answer can raise anything.

@@ -69,7 +69,7 @@ class Google:
         if self._clients:
             await self._clients.close()
 
-    async def _connect(self, _: str) -> "Clients | GoogleProblem":
+    async def _connect(self, _: str) -> Clients | GoogleProblem:
         await asyncio.to_thread(importlib.import_module, "slicewright.adapters.gke.clients")
         from slicewright.adapters.gke.clients import connect
 
@@ -83,7 +83,7 @@ class Google:
             return pool
         return replace(pool, topology=pool.topology or policy.topology, provision_only=policy.provision_only)
 
-    async def _read_policy(self, name: str) -> "Policy | GoogleProblem":
+    async def _read_policy(self, name: str) -> Policy | GoogleProblem:
         clients = await self._connection.get("")
         policy = clients if isinstance(clients, GoogleProblem) else await clients.policy(name)
         # The cluster is still returned, so the log is the only place where this shows.

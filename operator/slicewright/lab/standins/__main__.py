@@ -1,7 +1,5 @@
 """Runs the stand-ins: `python -m slicewright.lab.standins DIR POD_SECONDS`, from the lab's run folder."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib
 import logging

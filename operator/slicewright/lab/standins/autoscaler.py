@@ -1,7 +1,5 @@
 """GKE's cluster autoscaler: nodes for pending pods and for ProvisioningRequests, and none for idle pools."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from contextlib import suppress

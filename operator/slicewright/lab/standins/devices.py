@@ -1,7 +1,5 @@
 """Dynamic resource drivers: every node has devices of every DeviceClass, and a ComputeDomain gets its template."""
 
-from __future__ import annotations
-
 from slicewright.lab.api import Object
 from slicewright.lab.standins.kube import NODES, Kube, Worker
 

@@ -1,7 +1,5 @@
 """The Persistent Disk driver: a zonal volume for each claim, deleted with it unless its class retains."""
 
-from __future__ import annotations
-
 from slicewright.lab.api import Object
 from slicewright.lab.fleet import DISK_DRIVER
 from slicewright.lab.standins.kube import NODES, Kube, Worker

@@ -1,7 +1,5 @@
 """What the stand-ins share: a client, watched copies of objects, and a work loop."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """One kubelet for every node: bound pods run, end after a while, and are removed when deleted."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

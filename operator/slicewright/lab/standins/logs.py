@@ -1,7 +1,5 @@
 """Simulated pod logs, served as a kubelet serves them, so that `kubectl logs` works through the real API server."""
 
-from __future__ import annotations
-
 import asyncio
 import ssl
 import time

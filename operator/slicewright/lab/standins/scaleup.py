@@ -1,7 +1,5 @@
 """Which nodes pending pods need. Pure, and blind to pod affinity: the real scheduler has the last word."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -18,7 +16,7 @@ from slicewright.model.gke import Taint
 from slicewright.model.selectors import satisfies, tolerates
 from slicewright.model.values import quantity
 
-Amounts = dict[str, float]
+type Amounts = dict[str, float]
 _FAMILIES = (f"{GKE}gke-tpu-accelerator", f"{GKE}gke-accelerator")
 
 

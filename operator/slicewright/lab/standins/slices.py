@@ -1,7 +1,5 @@
 """GKE's slice controller: its AdmissionChecks are active, and every slice forms at once."""
 
-from __future__ import annotations
-
 from slicewright.lab.api import Object, condition
 from slicewright.lab.nodes import now
 from slicewright.lab.provision import SLICE_CONTROLLER
