@@ -13,9 +13,10 @@ from slicewright.lab.errors import LabError
 
 if TYPE_CHECKING:
     from slicewright.lab.faults import Faults
+    from slicewright.lab.fleet import Fleet
     from slicewright.lab.layout import LabDir
 
-_EXTRA = ("cryptography", "filelock", "platformdirs", "psutil", "rattler")
+_EXTRA = ("cryptography", "filelock", "jeepney", "platformdirs", "psutil", "rattler")
 
 
 class _LabGroup(click.Group):
@@ -50,19 +51,38 @@ def _faults(folder: Path | None) -> Faults:
     return Faults(Api(Connection.load(where.kubeconfig)), where)
 
 
+def _fleet(name: str | None, real_nodes: int) -> Fleet:
+    from slicewright.lab.fleet import DEFAULT_FLEET, Fleet, load_fleet, with_real_slices
+
+    if real_nodes % 2:
+        raise click.BadParameter("a v6e 2x4 slice has two nodes, so give an even number.", param_hint="--real-nodes")
+    fleet = Fleet() if name == "none" else load_fleet(DEFAULT_FLEET if name is None else Path(name))
+    if not real_nodes:
+        return fleet
+    if name is None:
+        # Otherwise a v6e-8 job might land on the simulated slice, and run nothing.
+        fleet = fleet.model_copy(update={"pools": [pool for pool in fleet.pools if pool.topology != "2x4"]})
+    return with_real_slices(fleet, real_nodes // 2)
+
+
 @click.group(cls=_LabGroup)
 def lab() -> None:
     """Run a local cluster with simulated TPUs and GPUs."""
 
 
 @lab.command()
-def fetch() -> None:
+@click.option("--real-nodes", is_flag=True, help="Also what real nodes run.")
+def fetch(real_nodes: bool) -> None:
     """Install the lab's programs in the cache, which `up` otherwise does."""
     _lab_dir(None)
     from slicewright.lab import programs
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build under way is stopped too
     programs.install()
+    if real_nodes:
+        from slicewright.lab.real.install import install
+
+        install()
 
 
 @lab.command()
@@ -75,6 +95,13 @@ def fetch() -> None:
     show_default=True,
     help="Local processes, or a kind cluster in Docker with the chart.",
 )
+@click.option(
+    "--real-nodes",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Add v6e 2x4 slices with N real kubelets in all, two for each. They run the image lab.invalid/python:3.",
+)
 @click.option("--no-operator", is_flag=True, help="Leave out the operator's process.")
 @click.option("--gke", is_flag=True, help="Let the operator read the stand-in for Google's APIs.")
 @click.option(
@@ -83,18 +110,19 @@ def fetch() -> None:
     default=10,
     show_default=True,
     metavar="N",
-    help="Pods succeed after this long; with 0, never.",
+    help="Simulated pods succeed after this long; with 0, never.",
 )
-def up(folder: Path | None, fleet: str | None, backend: str, no_operator: bool, gke: bool, pod_seconds: float) -> None:
+def up(
+    folder: Path | None, fleet: str | None, backend: str, real_nodes: int, no_operator: bool, gke: bool, pod_seconds: float
+) -> None:
     """Start the lab, and return when it is ready."""
     where = _lab_dir(folder)
     from slicewright.lab import supervisor
-    from slicewright.lab.fleet import DEFAULT_FLEET, Fleet, load_fleet
 
     on_kind = backend == "kind"
     if on_kind and gke and not no_operator:
         raise click.UsageError("An operator inside kind cannot reach the stand-in for Google. Add --no-operator.")
-    chosen = Fleet() if fleet == "none" else load_fleet(DEFAULT_FLEET if fleet is None else Path(fleet))
+    chosen = _fleet(fleet, real_nodes)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     slow = f" On kind this takes minutes; follow {where.log('kind')}." if on_kind else ""
     click.echo(f"Starting a lab in {where.root}.{slow}", err=True)

@@ -8,12 +8,14 @@ import yaml
 
 from slicewright.lab.api import Object
 from slicewright.lab.layout import LabDir
+from slicewright.lab.real.addresses import SERVICES
 
 NODE_TUNNEL = "nodes.sock"
 """Relative to the run folder, since a socket's path may have only about 100 characters."""
 
 _CONTROLLERS = (
     "clusterrole-aggregation-controller",
+    "daemonset-controller",
     "ephemeral-volume-controller",
     "garbage-collector-controller",
     "job-controller",
@@ -28,6 +30,8 @@ _CONTROLLERS = (
     "taint-eviction-controller",
     "ttl-after-finished-controller",
 )
+# Real pods need their host names and the cluster's certificate. Simulated ones are spared the writes.
+_FOR_REAL_NODES = ("endpointslice-controller", "root-ca-certificate-publisher-controller")
 _RATE = {"qps": 500, "burst": 1000}
 
 
@@ -70,7 +74,7 @@ def apiserver(lab: LabDir) -> list[str]:
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={lab.run / 'tls.key'}",
         f"--service-account-signing-key-file={lab.run / 'tls.key'}",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        f"--service-cluster-ip-range={SERVICES}",
         "--allow-privileged",
         # Streaming lists need progress reports that etcd 3.4.16 lacks: a watch with no version would time out.
         "--feature-gates=WatchList=false",
@@ -90,8 +94,9 @@ def scheduler(lab: LabDir) -> list[str]:
     ]
 
 
-def controller_manager(lab: LabDir) -> list[str]:
-    return [*scheduler(lab), f"--controllers={','.join(_CONTROLLERS)}"]
+def controller_manager(lab: LabDir, *, real_nodes: bool) -> list[str]:
+    controllers = _CONTROLLERS + (_FOR_REAL_NODES if real_nodes else ())
+    return [*scheduler(lab), f"--controllers={','.join(controllers)}", f"--root-ca-file={lab.run / 'ca.crt'}"]
 
 
 def jobset(lab: LabDir, overrides: Mapping[str, Any]) -> list[str]:

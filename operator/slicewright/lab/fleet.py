@@ -18,6 +18,7 @@ DEFAULT_FLEET = Path(__file__).with_name("default-fleet.yaml")
 DISK_DRIVER = "pd.csi.storage.gke.io"
 BUCKET_DRIVER = "gcsfuse.csi.storage.gke.io"
 CUBE = "4x4x4"
+MOST_REAL_NODES = 8
 RESERVATION = re.compile(
     r"(?:projects/(?P<project>[^/]+)/reservations/)?(?P<name>[^/]+)"
     r"(?:/reservationBlocks/(?P<blocks>[^/]+)(?:/reservationSubBlocks/(?P<subblocks>[^/]+))?)?"
@@ -26,6 +27,7 @@ RESERVATION = re.compile(
 Shape = Annotated[str, Field(pattern=r"^[1-9]\d*(x[1-9]\d*){1,2}$")]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 def sides(shape: str) -> list[int]:
@@ -114,6 +116,8 @@ class Pool(_Model):
     out_of_stock: bool = False
     stock: Count | None = None
     """The autoscaler never gets more than this many nodes."""
+    real: bool = False
+    """Each node has a real kubelet, which runs real containers."""
 
     @model_validator(mode="before")
     @classmethod
@@ -142,6 +146,8 @@ class Pool(_Model):
             raise ValueError(f"hosts of {hardware.chips} chips cannot make a {self.topology} slice")
         if self.multi_host and (self.nodes or 0) > self.hosts_per_slice:
             raise ValueError(f"a {self.topology} pool has {self.hosts_per_slice} nodes; use count for more slices")
+        if self.real and self.autoscaling:
+            raise ValueError("a pool of real nodes cannot autoscale")
         whole = sides(self.topology) if self.topology else []
         for shape in (*self.sub_slices, *self.partitions):
             part = sides(shape)
@@ -212,11 +218,16 @@ class Fleet(_Model):
     csi_drivers: list[str] = [DISK_DRIVER, BUCKET_DRIVER]
     device_classes: list[str] = []
     daemon_sets: list[str] = ["nccl-tcpx-installer", "nccl-tcpxo-installer", "nccl-rdma-installer", "device-injector"]
-    """Those that prepare GPU nodes for their fast networks. They get no pods."""
+    """Those that prepare GPU nodes for their fast networks."""
+    system_pods: bool = True
+    """Whether simulated nodes get the pods of DaemonSets."""
     slice_controller: bool = True
     """Whether a fleet with cubes gets the AdmissionCheck that lets them be joined."""
-    scale_up_seconds: float = Field(default=0, ge=0)
-    scale_down_seconds: float = Field(default=30, ge=0)
+    pod_start_seconds: Seconds = 0.5
+    pod_stop_seconds: Seconds = 0.5
+    boot_seconds: Seconds = 3
+    scale_up_seconds: Seconds = 0
+    scale_down_seconds: Seconds = 30
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
@@ -224,6 +235,15 @@ class Fleet(_Model):
         if twice := [name for name, times in names.items() if times > 1]:
             raise ValueError(f"more than one pool is called {', '.join(twice)}")
         return self
+
+    @model_validator(mode="after")
+    def _few_real_nodes(self) -> Self:
+        if (count := sum(pool.initial_nodes for pool in self.real_pools())) > MOST_REAL_NODES:
+            raise ValueError(f"a lab has at most {MOST_REAL_NODES} real nodes, not {count}")
+        return self
+
+    def real_pools(self) -> list[Pool]:
+        return [pool for pool in self.node_pools() if pool.real]
 
     def node_pools(self) -> list[Pool]:
         """The pools as GKE would list them: `count` is spelled out, and each has its zones."""
@@ -254,6 +274,13 @@ def parse_fleet(data: object, source: str = "The fleet") -> Fleet:
             for problem in error.errors()
         ]
         raise LabError("\n".join([f"{source} is not valid:", *problems])) from None
+
+
+def with_real_slices(fleet: Fleet, slices: int) -> Fleet:
+    """Adds v6e 2x4 slices of two real nodes each."""
+    pool = {"name": "real", "machineType": "ct6e-standard-4t", "topology": "2x4", "count": slices, "real": True}
+    data = fleet.to_data()
+    return parse_fleet(data | {"pools": [*data.get("pools", []), pool]}, "With the real nodes, the fleet")
 
 
 def load_fleet(path: Path) -> Fleet:

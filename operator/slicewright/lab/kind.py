@@ -14,6 +14,7 @@ import yaml
 from slicewright.lab import addons, pki, programs, standins
 from slicewright.lab.api import Api, Connection, Object, wait_until
 from slicewright.lab.errors import LabError
+from slicewright.lab.fleet import Fleet
 from slicewright.lab.layout import LabDir, write_atomically
 from slicewright.lab.nodes import REAL
 from slicewright.lab.plane import Options, clear, lab_ports, link_kubectl
@@ -59,7 +60,9 @@ def config() -> Object:
     }
 
 
-def install() -> None:
+def install(fleet: Fleet) -> None:
+    if fleet.real_pools():
+        raise LabError("Real nodes need the local back end. Leave out --backend kind.")
     if not shutil.which("docker"):
         raise LabError("The kind back end needs Docker. On Linux, the default back end needs none.")
     if not _CHART.exists():

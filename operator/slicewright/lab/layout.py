@@ -41,6 +41,11 @@ class LabDir:
         return self.root / "operator.kubeconfig"
 
     @property
+    def node_kubeconfig(self) -> Path:
+        """Names the API server by the address that it has for real nodes."""
+        return self.run / "node.kubeconfig"
+
+    @property
     def kubectl(self) -> Path:
         return self.root / "bin" / "kubectl"
 

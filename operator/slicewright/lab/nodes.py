@@ -11,7 +11,12 @@ from slicewright.model.hardware import Kind
 GKE = "cloud.google.com/"
 POOL_LABEL = f"{GKE}gke-nodepool"
 REAL = "lab.slicewright.dev/real"
-"""The label of a node with a kubelet of its own, as on kind."""
+"""The label of a node with a kubelet of its own."""
+SYSTEM_IMAGE = {f"{GKE}gke-os-distribution": "cos"}
+"""The lab's DaemonSets select this label, which only the nodes of simulated pools have."""
+SHUTDOWN_SECONDS = 15
+"""How long pods get when their node shuts down, as on a spot node of GKE."""
+ALLOCATION_ERROR = "the chips cannot be opened"
 RESOURCES = {Kind.TPU: "google.com/tpu", Kind.GPU: "nvidia.com/gpu"}
 LOOPBACK = [{"type": "InternalIP", "address": "127.0.0.1"}]
 
@@ -77,7 +82,7 @@ def _identity(pool: Pool, index: int) -> dict[str, str]:
         "topology.gke.io/zone": zone,
         f"{GKE}machine-family": pool.machine_type.partition("-")[0],
         POOL_LABEL: pool.name,
-    }
+    } | ({REAL: "true"} if pool.real else SYSTEM_IMAGE)
 
 
 def _accelerator(pool: Pool) -> dict[str, str | None]:

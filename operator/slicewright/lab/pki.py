@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from slicewright.lab.layout import write_atomically
+from slicewright.lab.real.addresses import API_SERVER
 
 # Kueue replaces a certificate that lacks these names, and reads only RSA keys in PKCS#1.
 _AUTHORITY = "kueue-ca"
@@ -26,7 +27,8 @@ def write_keys(folder: Path) -> None:
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
         .add_extension(usage, critical=True)
     )
-    names = [x509.DNSName(_KUEUE_SERVICE), x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
+    names: list[x509.GeneralName] = [x509.IPAddress(ip_address(each)) for each in ("127.0.0.1", API_SERVER)]
+    names += map(x509.DNSName, (_KUEUE_SERVICE, "localhost", "kubernetes.default.svc"))
     serving = (
         _certificate("slicewright-lab", key, names)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)

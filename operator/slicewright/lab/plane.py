@@ -6,24 +6,32 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import urllib3
 
-from slicewright.lab import addons, components, pki, programs, standins
-from slicewright.lab.api import Api, ApiError, Connection, wait_until
+from slicewright.lab import addons, components, pki, programs, real, standins
+from slicewright.lab.api import Api, ApiError, Connection, condition, wait_until
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet
 from slicewright.lab.layout import LabDir, write_atomically
+from slicewright.lab.nodes import RESOURCES, node_name
 from slicewright.lab.processes import Process, reserve_port
 from slicewright.lab.provision import set_fleet
+from slicewright.lab.real import addresses, probe
+from slicewright.lab.real.install import install as install_real_nodes
+from slicewright.lab.real.layout import real_nodes
 from slicewright.model.crd import crds
 
 OPERATOR_READY = "Operator is ready"
 GKE_CLUSTER = "projects/lab/locations/us-central1/clusters/lab"
 _PORTS = ("etcd", "etcd-peer", "apiserver", "jobset", "jobset-health", "kueue", "kueue-health", "gke", "compute")
+_LOGS = (
+    *("etcd", "apiserver", "controller-manager", "scheduler", "jobset", "kueue"),
+    *("standins", "operator", "sandbox", "coredns"),
+)
 _START_SECONDS = 180
 
 
@@ -36,6 +44,16 @@ class Options:
     crds: bool = True
     kueue_config: Mapping[str, Any] = field(default_factory=dict)
     jobset_config: Mapping[str, Any] = field(default_factory=dict)
+
+
+def install(fleet: Fleet) -> programs.Programs:
+    """Everything that a lab with this fleet runs."""
+    if fleet.real_pools() and (obstacle := probe.obstacle()):
+        raise LabError(obstacle)
+    installed = programs.install()
+    if fleet.real_pools():
+        install_real_nodes()
+    return installed
 
 
 def gke_arguments(lab: LabDir) -> list[str]:
@@ -62,7 +80,7 @@ class ControlPlane:
         self.dir = lab
         self.options = options
         self.processes: dict[str, Process] = {}
-        self._programs = programs.install()
+        self._programs = install(options.fleet)
         self._ports: dict[str, socket.socket] = {}
 
     def start(self) -> None:
@@ -73,6 +91,9 @@ class ControlPlane:
             raise
 
     def stop(self) -> None:
+        # Told to stop, the sandbox waits until all its processes and mounts are gone.
+        if sandbox := self.processes.get("sandbox"):
+            sandbox.stop()
         # Nothing here holds state worth a graceful end.
         for process in reversed(self.processes.values()):
             process.kill()
@@ -110,18 +131,23 @@ class ControlPlane:
         self._run("apiserver", folder / "kube-apiserver", *components.apiserver(lab))
         self._install([name for name in ("crds", "jobset", "kueue") if getattr(self.options, name)])
         # After the CRDs, so that the garbage collector knows them from the start.
-        self._run("controller-manager", folder / "kube-controller-manager", *components.controller_manager(lab))
+        has_real_nodes = bool(self.options.fleet.real_pools())
+        controllers = components.controller_manager(lab, real_nodes=has_real_nodes)
+        self._run("controller-manager", folder / "kube-controller-manager", *controllers)
         self._run("scheduler", folder / "kube-scheduler", *components.scheduler(lab))
         self._run("standins", sys.executable, "-m", "slicewright.lab.standins", lab.root, str(self.options.pod_seconds))
         addons.install_operator_identity(self.api, lab)
         set_fleet(self.api, lab, self.options.fleet)
+        if has_real_nodes:
+            self._run("sandbox", sys.executable, "-m", "slicewright.lab.real.sandbox", lab.root)
         self._wait_ready(*self.processes)
 
     def _prepare(self) -> None:
         lab = self.dir
         clear(lab)
         lab.run.mkdir(mode=0o700, parents=True)
-        for name in ("etcd", "apiserver", "controller-manager", "scheduler", "jobset", "kueue", "standins", "operator"):
+        pools = self.options.fleet.real_pools()
+        for name in (*_LOGS, *(node_name(pool, index) for pool in pools for index in range(pool.initial_nodes))):
             lab.log(name).unlink(missing_ok=True)
         self._ports = lab_ports(lab, _PORTS)
         pki.write_keys(lab.run)
@@ -132,6 +158,7 @@ class ControlPlane:
         write_atomically(lab.run / "tokens.csv", f"{token},lab-admin,lab-admin,system:masters\n")
         connection = Connection(f"https://127.0.0.1:{lab.port('apiserver')}", (lab.run / "ca.crt").read_text(), token)
         write_atomically(lab.kubeconfig, connection.kubeconfig())
+        write_atomically(lab.node_kubeconfig, replace(connection, server=f"https://{addresses.API_SERVER}").kubeconfig())
         link_kubectl(lab, self._programs.bin / "kubectl")
 
     def _install(self, names: Sequence[str]) -> None:
@@ -166,6 +193,7 @@ class ControlPlane:
             "jobset": lambda: self._answers("jobset-health", "/readyz") and _listens(self.dir, "jobset"),
             "kueue": lambda: self._answers("kueue-health", "/readyz") and _listens(self.dir, "kueue"),
             "standins": lambda: standins.READY in self.processes["standins"].output(),
+            "sandbox": self._real_nodes_are_ready,
             "operator": lambda: OPERATOR_READY in self.processes["operator"].output(),
         }
 
@@ -182,6 +210,16 @@ class ControlPlane:
 
         pending = list(names)
         wait_until(ready, _START_SECONDS, f"{', '.join(names)} (see {self.dir.root / 'logs'})", 0.1)
+
+    def _real_nodes_are_ready(self) -> bool:
+        for name, node in real_nodes(self.dir).items():
+            if real.MACHINE_FAILED in self.dir.tail(name, 1):
+                raise LabError(f"The real node {name} did not start. The end of {self.dir.log(name)}:\n{self.dir.tail(name)}")
+            found, hardware = self.api.get("Node", name), node.pool.hardware
+            chips = found["status"]["allocatable"].get(RESOURCES.get(hardware.kind), 0)
+            if condition(found, "Ready").get("status") != "True" or int(chips) != hardware.chips:
+                return False
+        return True
 
     def _answers(self, port: str, path: str) -> bool:
         return urllib3.request("GET", f"http://127.0.0.1:{self.dir.port(port)}{path}", retries=False).status == 200

@@ -116,16 +116,25 @@ def install_conda(*specs: str) -> Path:
     """Installs conda-forge packages, as in `install_conda("kubernetes-helm")`, and returns their bin folder."""
     prefix = cache_dir() / "conda" / re.sub(r"[^\w.]+", "-", "_".join(specs))
     if not (prefix / ".complete").exists():
-        with _locked("conda"):
+        with locked("conda"):
             _install_prefix(prefix, specs)
     return prefix / "bin"
+
+
+@contextmanager
+def temporary_conda(*specs: str) -> Iterator[Path]:
+    """Yields a prefix with these conda-forge packages, and then removes it."""
+    prefix = install_conda(*specs).parent
+    yield prefix
+    (prefix / ".complete").unlink()
+    shutil.rmtree(prefix)
 
 
 def install_go(*programs: GoProgram) -> None:
     """Builds what is missing. Go's caches stay until all is built, so an interrupted install resumes."""
     if all(program.binary.exists() for program in programs):
         return
-    with _locked("go"):
+    with locked("go"):
         missing = [program for program in programs if not program.binary.exists()]
         if not missing:
             return
@@ -134,7 +143,7 @@ def install_go(*programs: GoProgram) -> None:
             "3 minutes each on two cores, and 3 GB of disk, which is freed afterwards. If interrupted, it resumes."
         )
         scratch = cache_dir() / "go-scratch"
-        with _locked("conda"):
+        with locked("conda"):
             _install_prefix(scratch / "toolchain", [_BOOTSTRAP_GO])
         for program in missing:
             _build(program, scratch)
@@ -146,7 +155,7 @@ def _say(message: str) -> None:
 
 
 @contextmanager
-def _locked(name: str) -> Iterator[None]:
+def locked(name: str) -> Iterator[None]:
     try:
         cache_dir().mkdir(parents=True, exist_ok=True)
         lock = FileLock(cache_dir() / f"{name}.lock")

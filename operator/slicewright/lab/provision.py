@@ -28,8 +28,9 @@ def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
         if obj not in old and api.serves(obj["kind"]):
             api.ensure(obj)
 
-    old_pools = {pool.name: pool for pool in before.node_pools()}
-    pools = {pool.name: pool for pool in fleet.node_pools()}
+    # Real nodes register themselves.
+    old_pools = {pool.name: pool for pool in before.node_pools() if not pool.real}
+    pools = {pool.name: pool for pool in fleet.node_pools() if not pool.real}
     for name, was in old_pools.items():
         if name not in pools or _template(was) != _template(pools[name]):
             remove_nodes(api, name)

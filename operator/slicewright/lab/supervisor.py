@@ -17,7 +17,7 @@ from slicewright.lab import kind, programs
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet, parse_fleet
 from slicewright.lab.layout import LabDir, read_json, write_atomically
-from slicewright.lab.plane import ControlPlane, Options, clear, gke_arguments
+from slicewright.lab.plane import ControlPlane, Options, clear, gke_arguments, install
 
 _READY = "ready"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -31,7 +31,10 @@ def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bo
         raise LabError(f"Cannot use {lab.root} for the lab: {error.strerror}. Choose another --dir.") from None
     if lab.kubeconfig.exists() and not lab.run.exists():
         raise LabError(f"{lab.kubeconfig} is not a lab's, and would be overwritten. Choose another --dir.")
-    (kind if on_kind else programs).install()
+    if on_kind:
+        kind.install(fleet)
+    else:
+        install(fleet)
     request = {"fleet": fleet.to_data(), "pod_seconds": pod_seconds, "operator": operator, "gke": gke, "kind": on_kind}
     with lab.log("supervisor").open("ab") as log:
         child = subprocess.Popen(

@@ -18,6 +18,7 @@ from slicewright.lab.standins.kube import NODES, PODS, Kube, log
 from slicewright.lab.standins.kubelet import Kubelet
 from slicewright.lab.standins.logs import serve_logs
 from slicewright.lab.standins.slices import SliceController
+from slicewright.lab.standins.tunnel import open_tunnel
 
 
 async def run(lab: LabDir, pod_seconds: float) -> None:
@@ -29,6 +30,7 @@ async def run(lab: LabDir, pod_seconds: float) -> None:
         DeviceDrivers(kube)
         tasks.create_task(_serve_google(lab, Autoscaler(kube, lab)))
         await serve_logs(kube, lab)
+        tasks.create_task((await open_tunnel()).serve_forever())
         for collection in (NODES, PODS):
             await kube.watch(collection).listed.wait()
         log.info(READY)

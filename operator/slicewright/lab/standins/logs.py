@@ -3,18 +3,16 @@
 import asyncio
 import ssl
 import time
-from contextlib import suppress
 
 from aiohttp import web
 
 from slicewright.lab.api import Object
-from slicewright.lab.components import NODE_TUNNEL
 from slicewright.lab.layout import LabDir
 from slicewright.lab.standins.kube import PODS, Kube, path_of
 from slicewright.model.values import seconds, stamp
 
 LOG = "lab.slicewright.dev/log"
-_KUBELET = "kubelet.sock"
+SOCKET = "kubelet.sock"
 _FOLLOW_SECONDS = 0.2
 
 
@@ -33,7 +31,7 @@ def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tu
 
 
 async def serve_logs(kube: Kube, lab: LabDir) -> None:
-    """Returns once it listens, on sockets in the working directory."""
+    """Returns once it listens, on a socket in the working directory."""
     pods = kube.watch(PODS)
 
     async def logs(request: web.Request) -> web.StreamResponse:
@@ -84,34 +82,9 @@ async def serve_logs(kube: Kube, lab: LabDir) -> None:
     await runner.setup()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(lab.run / "tls.crt", lab.run / "tls.key")
-    await web.UnixSite(runner, _KUBELET, ssl_context=tls).start()
-    tunnel = await asyncio.start_unix_server(_tunnel, NODE_TUNNEL)
-
-    async def keep_serving() -> None:
-        try:
-            await tunnel.serve_forever()
-        finally:
-            await runner.cleanup()
-
-    kube.tasks.create_task(keep_serving())
+    await web.UnixSite(runner, SOCKET, ssl_context=tls).start()
 
 
 def _container_status(pod: Object, name: str) -> Object:
     statuses = pod["status"].get("containerStatuses", []) + pod["status"].get("initContainerStatuses", [])
     return next((each for each in statuses if each["name"] == name), {})
-
-
-async def _tunnel(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Whichever address the API server asks to CONNECT to, it gets the simulated kubelet."""
-    await reader.readuntil(b"\r\n\r\n")
-    kubelet_reader, kubelet_writer = await asyncio.open_unix_connection(_KUBELET)
-    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-    await asyncio.gather(_pipe(reader, kubelet_writer), _pipe(kubelet_reader, writer))
-
-
-async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with suppress(ConnectionError, RuntimeError):
-        while data := await reader.read(2**16):
-            writer.write(data)
-            await writer.drain()
-    writer.close()

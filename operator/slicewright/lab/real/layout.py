@@ -1,0 +1,53 @@
+"""The real nodes of a lab, and where each keeps its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from slicewright.lab.api import Object
+from slicewright.lab.fleet import Pool
+from slicewright.lab.layout import LabDir
+from slicewright.lab.nodes import build_node, node_name
+from slicewright.lab.provision import current_fleet
+
+type Flag = Literal["reject-pods", "runtime-down"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RealNode:
+    lab: LabDir
+    pool: Pool
+    index: int
+    number: int
+    """From 1, over all pools. It decides the node's addresses."""
+
+    @property
+    def name(self) -> str:
+        return node_name(self.pool, self.index)
+
+    @property
+    def manifest(self) -> Object:
+        return build_node(self.pool, self.index)
+
+    @property
+    def root(self) -> Path:
+        return self._folder / "root"
+
+    @property
+    def disk(self) -> Path:
+        """Mounted only inside the sandbox. It outlasts a reboot."""
+        return self._folder / "disk"
+
+    def flag(self, name: Flag) -> Path:
+        """While this file exists, the node has the fault."""
+        return self._folder / name
+
+    @property
+    def _folder(self) -> Path:
+        return self.lab.run / "real" / self.name
+
+
+def real_nodes(lab: LabDir) -> dict[str, RealNode]:
+    hosts = [(pool, index) for pool in current_fleet(lab).real_pools() for index in range(pool.initial_nodes)]
+    nodes = [RealNode(lab=lab, pool=pool, index=index, number=number) for number, (pool, index) in enumerate(hosts, 1)]
+    return {node.name: node for node in nodes}

@@ -1,0 +1,120 @@
+"""One boot of one real node. The sandbox runs `python -m slicewright.lab.real.machine DIR NAME`.
+
+SIGTERM shuts the node down gracefully, and SIGKILL cuts its power.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import slicewright
+from slicewright.lab.api import wait_until
+from slicewright.lab.errors import LabError
+from slicewright.lab.layout import LabDir
+from slicewright.lab.nodes import RESOURCES
+from slicewright.lab.real import MACHINE_FAILED, chips, filesystem, linux, logind, network, settings
+from slicewright.lab.real.install import NodePrograms, install
+from slicewright.lab.real.layout import RealNode, real_nodes
+
+_IMPORTED = Path("/var/images-imported")
+_CHECK_SECONDS = 0.2
+_HALT_SECONDS = 2
+
+
+def boot(lab: LabDir, node: RealNode) -> None:
+    programs = install()
+    network.plug_in(node.number)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    if init := linux.fork_init():
+        signal.signal(signal.SIGTERM, lambda number, _frame: os.kill(init, number))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        os.waitpid(init, 0)
+        return
+    os.unshare(os.CLONE_NEWUTS | os.CLONE_NEWIPC)
+    socket.sethostname(node.name)
+    python = [Path(each) for each in (sys.prefix, sys.base_prefix, *slicewright.__path__)]
+    filesystem.enter(node.root, node.disk, [lab.root, programs.images.parent, *python])
+    settings.write_node_settings(programs, node.number, node.manifest)
+    _Services(lab, node, programs).run()
+
+
+class _Services:
+    """The node's init process: it keeps containerd and the kubelet running, and reaps orphans."""
+
+    def __init__(self, lab: LabDir, node: RealNode, programs: NodePrograms) -> None:
+        self._node = node
+        self._programs = programs
+        self._env = {
+            "PATH": f"{programs.containerd}:{programs.bin}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={logind.SOCKET}",
+        }
+        kubelet = settings.kubelet_arguments(node.number, node.manifest, lab.node_kubeconfig)
+        self._commands = {
+            "containerd": [str(programs.containerd / "containerd"), f"--config={settings.FOLDER / 'containerd.toml'}"],
+            "kubelet": [str(programs.bin / "kubelet"), *kubelet],
+        }
+        self._running: dict[str, int] = {}
+        self._logind = logind.Logind()
+
+    def run(self) -> None:
+        self._start("containerd")
+        self._import_images()
+        while not signal.sigtimedwait([signal.SIGTERM], _CHECK_SECONDS):
+            self._reap()
+            runtime_down = self._node.flag("runtime-down").exists()
+            if runtime_down and "containerd" in self._running:
+                os.kill(self._running["containerd"], signal.SIGKILL)
+            for name in self._commands.keys() - self._running.keys() - {"containerd" if runtime_down else ""}:
+                self._start(name)
+        shutdown = threading.Thread(target=self._logind.announce_shutdown)
+        shutdown.start()
+        while shutdown.is_alive():
+            self._reap()
+            shutdown.join(_CHECK_SECONDS)
+        # The kubelet lets go before it has reported its last pods. A real machine takes a moment to halt, too.
+        time.sleep(_HALT_SECONDS)
+        os._exit(0)
+
+    def _start(self, name: str) -> None:
+        command = self._commands[name]
+        self._running[name] = os.posix_spawn(command[0], command, self._env, setsigmask=[])
+        if name == "kubelet" and self._node.pool.hardware.chips:
+            threading.Thread(target=self._offer_chips, daemon=True).start()
+
+    def _offer_chips(self) -> None:
+        hardware = self._node.pool.hardware
+        self._plugin = chips.offer(RESOURCES[hardware.kind], hardware.chips, self._node.flag("reject-pods").exists)
+
+    def _import_images(self) -> None:
+        if _IMPORTED.exists():
+            return
+        wait_until(settings.CONTAINERD_SOCKET.exists, 120, "containerd")
+        pinned = "--label=io.cri-containerd.pinned=pinned"
+        command = ["ctr", "--namespace=k8s.io", "images", "import", "--local", pinned, str(self._programs.images)]
+        subprocess.run(command, env=self._env, check=True)
+        _IMPORTED.touch()
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                # A kubelet that gives up by itself does so on every start.
+                if ended[0] == self._running.get("kubelet") and os.WIFEXITED(ended[1]):
+                    raise LabError("The kubelet exited.")
+                self._running = {name: pid for name, pid in self._running.items() if pid != ended[0]}
+
+
+if __name__ == "__main__":
+    _lab = LabDir(Path(sys.argv[1]))
+    try:
+        boot(_lab, real_nodes(_lab)[sys.argv[2]])
+    except Exception:
+        traceback.print_exc()
+        print(MACHINE_FAILED, flush=True)
+        os._exit(1)
