@@ -19,7 +19,7 @@ $(INSTALLED): pyproject.toml requirements/dev.txt
 	touch $@
 
 programs: install
-	$(BIN)/slicewright lab fetch
+	$(BIN)/slicewright lab fetch --real-nodes
 
 demo: programs
 	$(BIN)/python -m tools.demo

@@ -245,7 +245,7 @@ class Cluster(Api):
         self.operator.end_test()
         self.faults.clear()
         cleanup.remove_work(self)
-        provision.set_fleet(self, self.lab, Fleet())
+        provision.set_fleet(self, self.lab, Fleet(pools=provision.current_fleet(self.lab).real_pools()))
         for kind, name, namespace in reversed(self._made):
             self.delete(kind, name, namespace)
         cleanup.remove_fleet(self)

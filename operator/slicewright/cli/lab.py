@@ -113,7 +113,13 @@ def fetch(real_nodes: bool) -> None:
     help="Simulated pods succeed after this long; with 0, never.",
 )
 def up(
-    folder: Path | None, fleet: str | None, backend: str, real_nodes: int, no_operator: bool, gke: bool, pod_seconds: float
+    folder: Path | None,
+    fleet: str | None,
+    backend: str,
+    real_nodes: int,
+    no_operator: bool,
+    gke: bool,
+    pod_seconds: float,
 ) -> None:
     """Start the lab, and return when it is ready."""
     where = _lab_dir(folder)
@@ -181,6 +187,25 @@ def break_node(folder: Path | None, node: str, unreachable: bool, evict: bool) -
 @lab.command()
 @_dir_option
 @click.argument("node")
+@click.option("--graceful", is_flag=True, help="Stop its pods first. The default is a power cut.")
+def reboot_node(folder: Path | None, node: str, graceful: bool) -> None:
+    """Restart a node, which ends its containers."""
+    _faults(folder).reboot_node(node, graceful=graceful)
+    click.echo(f"{node} is booting.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("node")
+def fill_disk(folder: Path | None, node: str) -> None:
+    """Leave a node short of disk, so that it evicts its pods."""
+    _faults(folder).fill_disk(node)
+    click.echo(f"The disk of {node} is full. Undo with repair-node.")
+
+
+@lab.command()
+@_dir_option
+@click.argument("node")
 def reject_pods(folder: Path | None, node: str) -> None:
     """Make a node that looks healthy fail every new pod."""
     _faults(folder).reject_pods(node)
@@ -191,7 +216,7 @@ def reject_pods(folder: Path | None, node: str) -> None:
 @_dir_option
 @click.argument("node")
 def repair_node(folder: Path | None, node: str) -> None:
-    """Undo break-node and reject-pods."""
+    """Undo break-node, fill-disk and reject-pods."""
     _faults(folder).repair_node(node)
     click.echo(f"Repaired {node}.")
 
@@ -200,12 +225,15 @@ def repair_node(folder: Path | None, node: str) -> None:
 @_dir_option
 @click.argument("pod")
 @click.option("-n", "--namespace", default="default", show_default=True)
+@click.option("-c", "--container", help="Default: the first.")
 @click.option("--exit-code", type=click.IntRange(1, 255), default=1, show_default=True)
 @click.option("--oom", is_flag=True, help="Killed for lack of memory, with exit code 137.")
 @click.option("--message", default="", help="The termination message, which also ends the pod's log.")
-def fail_pod(folder: Path | None, pod: str, namespace: str, exit_code: int, oom: bool, message: str) -> None:
-    """Make a pod's first container fail."""
-    if not _faults(folder).end_pod(pod, exit_code, oom=oom, message=message, namespace=namespace):
+def fail_pod(
+    folder: Path | None, pod: str, namespace: str, container: str | None, exit_code: int, oom: bool, message: str
+) -> None:
+    """Make a container of a simulated pod fail."""
+    if not _faults(folder).end_pod(pod, exit_code, container=container, oom=oom, message=message, namespace=namespace):
         raise LabError(f"{pod} has already ended.")
     click.echo(f"Failed {pod}.")
 

@@ -189,6 +189,27 @@ class Api:
         path = f"{self.path(kind, name, namespace)}/status"
         return dict(self.request("PATCH", path, {"status": status}, content_type=MERGE))
 
+    def update(
+        self,
+        kind: str,
+        name: str,
+        change: Callable[[Object], Object | None],
+        namespace: str | None = None,
+        *,
+        subresource: str = "",
+    ) -> bool:
+        """Sends the merge patch that `change` makes from the current object. Returns False if there is neither."""
+        while (current := self.find(kind, name, namespace)) and (patch := change(current)):
+            metadata = patch.get("metadata", {}) | {"resourceVersion": current["metadata"]["resourceVersion"]}
+            path = self.path(kind, name, namespace) + subresource
+            try:
+                self.request("PATCH", path, patch | {"metadata": metadata}, content_type=MERGE)
+                return True
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+        return False
+
     def delete(
         self,
         kind: str,

@@ -1,21 +1,20 @@
-"""Things that go wrong on real clusters, done to a lab. There is no node controller, so each does its part."""
+"""Things that go wrong on real clusters, done to a lab."""
 
 import json
 import re
-from collections.abc import Callable
 
-from slicewright.lab import podstatus, provision
-from slicewright.lab.api import ALL, MERGE, Api, ApiError, Object, in_parallel
+from slicewright.lab import provision
+from slicewright.lab.api import Api, Object, in_parallel
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet, Pool
 from slicewright.lab.layout import LabDir, read_json, write_atomically
-from slicewright.lab.nodes import POOL_LABEL, now, ready_condition
+from slicewright.lab.node_faults import RealMachine, SimulatedMachine, machine_of, pods_on, update_status
+from slicewright.lab.nodes import DISK_PRESSURE, NOT_READY, POOL_LABEL, UNREACHABLE, is_real, now
+from slicewright.lab.real.layout import real_nodes
+from slicewright.lab.simulated import status
 
-REJECT_PODS = "lab.slicewright.dev/reject-pods"
-NOT_READY = "node.kubernetes.io/not-ready"
-UNREACHABLE = "node.kubernetes.io/unreachable"
 _TERMINATING = "cloud.google.com/impending-node-termination"
-_SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
+_OUR_TAINTS = (NOT_READY, UNREACHABLE, DISK_PRESSURE, _TERMINATING)
 
 
 class Faults:
@@ -24,13 +23,34 @@ class Faults:
         self._lab = lab
 
     def end_pod(
-        self, name: str, exit_code: int = 1, *, oom: bool = False, message: str = "", namespace: str | None = None
+        self,
+        name: str,
+        exit_code: int = 1,
+        *,
+        container: str | None = None,
+        oom: bool = False,
+        message: str = "",
+        namespace: str | None = None,
     ) -> bool:
-        """The pod's first container exits. Returns False if the pod had ended already."""
+        """One container of a simulated pod exits, by default the first. Returns False if it had ended already."""
+        pod = self._api.get("Pod", name, namespace)
+        chosen, known = container or pod["spec"]["containers"][0]["name"], status.containers_of(pod)
+        if chosen not in known:
+            raise LabError(f"{name} has no container called {chosen}. Its containers: {', '.join(known)}.")
+        if not (node := pod["spec"].get("nodeName")):
+            raise LabError(f"{name} is not on a node yet, so it runs nothing that could fail.")
+        if (found := self._api.find("Node", node)) and is_real(found):
+            raise LabError(f"{name} runs a real program on {node}. End it with `kubectl exec`.")
         code, reason = (137, "OOMKilled") if oom else (exit_code, "")
-        return self._write_status(
-            self._api.get("Pod", name, namespace), lambda pod: podstatus.exited(pod, code, reason, message)
-        )
+
+        def end(pod: Object) -> Object | None:
+            containers = status.containers_of(pod)
+            if "terminated" in containers[chosen]["state"]:
+                return None
+            containers[chosen]["state"] = status.terminated(containers[chosen], code, reason, message)
+            return {"status": status.pod_status(pod, containers, pod["status"]["phase"])}
+
+        return update_status(self._api, pod, end)
 
     def evict_pod(self, name: str, namespace: str | None = None) -> None:
         """Through the Eviction API, as a drain does."""
@@ -38,54 +58,62 @@ class Faults:
         self._api.request("POST", f"{self._api.path('Pod', name, namespace)}/eviction", eviction)
 
     def reclaim_pool(self, pool: str) -> None:
-        """As when spot capacity is taken back: the nodes shut down, their pods fail, and the nodes go."""
+        """As when spot capacity is taken back: the nodes shut down, their pods stop, and the nodes go."""
         nodes = [node["metadata"]["name"] for node in self._api.list("Node", labels=f"{POOL_LABEL}={pool}")]
         if not nodes:
             raise LabError(f"No node is in a pool called {pool}. See `kubectl get nodes -L {POOL_LABEL}`.")
+        machines = in_parallel(self._machine, nodes)
         in_parallel(lambda node: self._set_taints(node, [(_TERMINATING, "NoSchedule")]), nodes)
-
-        def shut_down(pod: Object) -> Object:
-            status = podstatus.killed(pod) | {"reason": "Terminated", "message": _SHUTDOWN}
-            return podstatus.disrupted(pod, status, "TerminationByKubelet", _SHUTDOWN)
-
-        in_parallel(lambda pod: self._write_status(pod, shut_down), self._pods_on(*nodes))
-        provision.remove_nodes(self._api, pool)
+        in_parallel(lambda machine: machine.begin_shutdown(), machines)
+        in_parallel(lambda machine: machine.finish_shutdown(), machines)
+        in_parallel(lambda machine: machine.discard(), machines)
 
     def restore_pool(self, pool: str) -> None:
-        """Brings back the nodes that the pool started with."""
-        provision.add_nodes(self._api, *self._pools(provision.current_fleet(self._lab), pool))
+        """Boots the nodes that the pool started with."""
+        pools = self._pools(provision.current_fleet(self._lab), pool)
+        provision.add_nodes(self._api, *(each for each in pools if not each.real), boot=True)
+        for node in real_nodes(self._lab).values():
+            if node.pool in pools:
+                RealMachine(self._api, node).boot()
+
+    def reboot_node(self, node: str, *, graceful: bool = False) -> None:
+        """Unless graceful, as after a power cut."""
+        machine = self._machine(node)
+        if graceful:
+            machine.begin_shutdown()
+            machine.finish_shutdown()
+        machine.reboot()
 
     def break_node(self, node: str, *, unreachable: bool = False, evict: bool = True) -> None:
         """Evicts at once what Kubernetes would after five minutes. On an unreachable node, pods then never end."""
+        machine, key = self._machine(node), UNREACHABLE if unreachable else NOT_READY
         if unreachable:
-            state = ready_condition("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
+            machine.unplug()
         else:
-            state = ready_condition("False", "KubeletNotReady", "container runtime is down")
-        self._api.patch_status("Node", node, {"conditions": [state]})
-        key = UNREACHABLE if unreachable else NOT_READY
+            machine.stop_runtime()
         self._set_taints(node, [(key, "NoSchedule"), (key, "NoExecute")])
+        for pod in pods_on(self._api, node):
+            evicted = evict and not _tolerates_for_ever(pod, key)
 
-        def lose(pod: Object) -> Object:
-            conditions = [
-                each | {"status": "False", "lastTransitionTime": now()} if each["type"] == "Ready" else each
-                for each in pod["status"].get("conditions", [])
-            ]
-            status = {"conditions": conditions}
-            message = "Taint manager: deleting due to NoExecute taint"
-            return podstatus.disrupted(pod, status, "DeletionByTaintManager", message) if evict else status
+            def lose(pod: Object, evicted: bool = evicted) -> Object:
+                lost = {"conditions": status.with_conditions(pod["status"], {"Ready": {"status": "False"}})}
+                message = "Taint manager: deleting due to NoExecute taint"
+                return {"status": status.disrupted(lost, "DeletionByTaintManager", message) if evicted else lost}
 
-        for pod in self._pods_on(node):
-            self._write_status(pod, lose)
-            if evict:
+            update_status(self._api, pod, lose)
+            if evicted:
                 self._api.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
 
+    def fill_disk(self, node: str) -> None:
+        """The kubelet evicts the node's pods, and turns new ones away."""
+        self._machine(node).fill_disk()
+
     def reject_pods(self, node: str) -> None:
-        """The node looks healthy, yet fails every new pod with UnexpectedAdmissionError."""
-        self._api.patch("Node", node, {"metadata": {"annotations": {REJECT_PODS: "true"}}})
+        """The node looks healthy, yet fails new pods with UnexpectedAdmissionError."""
+        self._machine(node).reject_pods()
 
     def repair_node(self, node: str) -> None:
-        self._api.patch("Node", node, {"metadata": {"annotations": {REJECT_PODS: None}}})
-        self._api.patch_status("Node", node, {"conditions": [ready_condition()]})
+        self._machine(node).repair()
         self._set_taints(node, [])
 
     def refuse_image(self, image: str, message: str = "not found") -> None:
@@ -132,25 +160,23 @@ class Faults:
         pools = [pool.model_copy(update=change) if pool in chosen else pool for pool in fleet.node_pools()]
         provision.set_fleet(self._api, self._lab, fleet.model_copy(update={"pools": pools}))
 
-    def _pods_on(self, *nodes: str) -> list[Object]:
-        return [pod for pod in self._api.list("Pod", ALL) if pod["spec"].get("nodeName") in nodes]
+    def _machine(self, node: str) -> SimulatedMachine | RealMachine:
+        return machine_of(self._api, self._lab, node)
 
     def _set_taints(self, node: str, wanted: list[tuple[str, str]]) -> None:
-        taints = self._api.get("Node", node)["spec"].get("taints", [])
-        taints = [taint for taint in taints if taint["key"] not in (NOT_READY, UNREACHABLE, _TERMINATING)]
-        taints += [{"key": key, "effect": effect, "timeAdded": now()} for key, effect in wanted]
-        self._api.patch("Node", node, {"spec": {"taints": taints}})
+        def change(current: Object) -> Object:
+            others = [taint for taint in current["spec"].get("taints", []) if taint["key"] not in _OUR_TAINTS]
+            ours = [{"key": key, "effect": effect, "timeAdded": now()} for key, effect in wanted]
+            return {"spec": {"taints": others + ours}}
 
-    def _write_status(self, pod: Object, status: Callable[[Object], Object]) -> bool:
-        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        path = f"{self._api.path('Pod', name, namespace)}/status"
-        current: Object | None = pod
-        while current and not podstatus.is_finished(current):
-            try:
-                self._api.request("PATCH", path, podstatus.as_patch(current, status(current)), content_type=MERGE)
-                return True
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
-            current = self._api.find("Pod", name, namespace)
-        return False
+        self._api.update("Node", node, change)
+
+
+def _tolerates_for_ever(pod: Object, key: str) -> bool:
+    """As the pods of DaemonSets do."""
+    return any(
+        each.get("key", key) == key
+        and each.get("effect", "NoExecute") == "NoExecute"
+        and "tolerationSeconds" not in each
+        for each in pod["spec"].get("tolerations", [])
+    )

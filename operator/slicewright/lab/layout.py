@@ -55,6 +55,11 @@ class LabDir:
         return self.run / "fleet.yaml"
 
     @property
+    def disks(self) -> Path:
+        """What pods on real nodes have written to their volumes."""
+        return self.run / "disks"
+
+    @property
     def faults(self) -> Path:
         return self.run / "faults.json"
 

@@ -1,10 +1,11 @@
 """Turns a pool of the fleet file into Node objects, labelled and tainted as GKE would."""
 
+import json
 import math
 from datetime import UTC, datetime
 
 from slicewright import catalog
-from slicewright.lab.api import Object
+from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import CUBE, RESERVATION, Pool, sides
 from slicewright.model.hardware import Kind
 
@@ -16,6 +17,13 @@ SYSTEM_IMAGE = {f"{GKE}gke-os-distribution": "cos"}
 """The lab's DaemonSets select this label, which only the nodes of simulated pools have."""
 SHUTDOWN_SECONDS = 15
 """How long pods get when their node shuts down, as on a spot node of GKE."""
+SHUTTING_DOWN = "node is shutting down"
+BOOTING = "lab.slicewright.dev/booting"
+"""The annotation of a simulated node that has not finished its boot. It holds the chips that will then appear."""
+REJECT_PODS = "lab.slicewright.dev/reject-pods"
+NOT_READY = "node.kubernetes.io/not-ready"
+UNREACHABLE = "node.kubernetes.io/unreachable"
+DISK_PRESSURE = "node.kubernetes.io/disk-pressure"
 ALLOCATION_ERROR = "the chips cannot be opened"
 RESOURCES = {Kind.TPU: "google.com/tpu", Kind.GPU: "nvidia.com/gpu"}
 LOOPBACK = [{"type": "InternalIP", "address": "127.0.0.1"}]
@@ -32,6 +40,59 @@ def node_name(pool: Pool, index: int) -> str:
 def ready_condition(status: str = "True", reason: str = "KubeletReady", message: str = "kubelet is ready") -> Object:
     times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
     return {"type": "Ready", "status": status, "reason": reason, "message": message} | times
+
+
+def is_real(node: Object) -> bool:
+    return REAL in node["metadata"].get("labels", {})
+
+
+def is_booting(node: Object) -> bool:
+    return BOOTING in node["metadata"].get("annotations", {})
+
+
+def boot_id(node: Object) -> str:
+    return str(node["status"].get("nodeInfo", {}).get("bootID", ""))
+
+
+def has_no_kubelet(node: Object) -> bool:
+    ready = condition(node, "Ready").get("status")
+    return ready == "Unknown" or (ready == "False" and is_booting(node))
+
+
+def condition_taints(node: Object) -> set[str]:
+    """The keys of the NoSchedule taints that Kubernetes gives a node in this state."""
+    causes = {NOT_READY: ("Ready", "False"), UNREACHABLE: ("Ready", "Unknown"), DISK_PRESSURE: ("DiskPressure", "True")}
+    return {key for key, (kind, status) in causes.items() if condition(node, kind).get("status") == status}
+
+
+def booting(node: Object) -> Object:
+    """The simulated node as it is at the start of a boot: NotReady, and without its chips."""
+    status, annotations = node["status"], node["metadata"].get("annotations", {})
+    chips = {name: count for name, count in status.get("capacity", {}).items() if name in RESOURCES.values()}
+    amounts = {
+        key: {name: amount for name, amount in status.get(key, {}).items() if name not in chips}
+        for key in ("capacity", "allocatable")
+    }
+    starting = ready_condition("False", "KubeletNotReady", "container runtime network not ready")
+    taints = [*node["spec"].get("taints", []), {"key": NOT_READY, "effect": "NoSchedule"}]
+    return node | {
+        "metadata": node["metadata"] | {"annotations": annotations | {BOOTING: json.dumps(chips)}},
+        "spec": node["spec"] | {"taints": taints},
+        "status": status | amounts | {"conditions": [starting]},
+    }
+
+
+def booted(node: Object) -> Object:
+    """A node that is booting as it will be afterwards, and any other as it is."""
+    if not is_booting(node):
+        return node
+    chips, status = json.loads(node["metadata"]["annotations"][BOOTING]), node["status"]
+    amounts = {key: status[key] | chips for key in ("capacity", "allocatable")}
+    taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != NOT_READY]
+    return node | {
+        "spec": node["spec"] | {"taints": taints},
+        "status": status | amounts | {"conditions": [ready_condition()]},
+    }
 
 
 def build_node(pool: Pool, index: int) -> Object:

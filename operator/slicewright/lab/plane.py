@@ -158,7 +158,9 @@ class ControlPlane:
         write_atomically(lab.run / "tokens.csv", f"{token},lab-admin,lab-admin,system:masters\n")
         connection = Connection(f"https://127.0.0.1:{lab.port('apiserver')}", (lab.run / "ca.crt").read_text(), token)
         write_atomically(lab.kubeconfig, connection.kubeconfig())
-        write_atomically(lab.node_kubeconfig, replace(connection, server=f"https://{addresses.API_SERVER}").kubeconfig())
+        write_atomically(
+            lab.node_kubeconfig, replace(connection, server=f"https://{addresses.API_SERVER}").kubeconfig()
+        )
         link_kubectl(lab, self._programs.bin / "kubectl")
 
     def _install(self, names: Sequence[str]) -> None:
@@ -214,7 +216,9 @@ class ControlPlane:
     def _real_nodes_are_ready(self) -> bool:
         for name, node in real_nodes(self.dir).items():
             if real.MACHINE_FAILED in self.dir.tail(name, 1):
-                raise LabError(f"The real node {name} did not start. The end of {self.dir.log(name)}:\n{self.dir.tail(name)}")
+                raise LabError(
+                    f"The real node {name} did not start. The end of {self.dir.log(name)}:\n{self.dir.tail(name)}"
+                )
             found, hardware = self.api.get("Node", name), node.pool.hardware
             chips = found["status"]["allocatable"].get(RESOURCES.get(hardware.kind), 0)
             if condition(found, "Ready").get("status") != "True" or int(chips) != hardware.chips:

@@ -5,15 +5,17 @@ import json
 from slicewright.lab.api import Api, Object, in_parallel
 from slicewright.lab.fleet import Fleet, Pool, load_fleet
 from slicewright.lab.layout import LabDir, write_atomically
-from slicewright.lab.nodes import POOL_LABEL, build_node
+from slicewright.lab.nodes import GKE, POOL_LABEL, SYSTEM_IMAGE, booting, build_node
 
 SLICE_CONTROLLER = "accelerator.gke.io/slice"
 SLICE_CHECK = "slice-controller"
+AGENT_REQUESTS = {"cpu": "300m", "memory": "500Mi"}
+"""One pod on each node stands for GKE's agents for logs, metrics and the network."""
 _STOCK = {"out_of_stock", "stock"}
 
 
 def current_fleet(lab: LabDir) -> Fleet:
-    return load_fleet(lab.fleet) if lab.fleet.exists() else Fleet(csi_drivers=[], daemon_sets=[])
+    return load_fleet(lab.fleet) if lab.fleet.exists() else Fleet(csi_drivers=[], daemon_sets=[], system_pods=False)
 
 
 def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
@@ -45,9 +47,10 @@ def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
     add_nodes(api, *changed)
 
 
-def add_nodes(api: Api, *pools: Pool) -> None:
-    """Creates those of the pools' first nodes that are missing."""
-    in_parallel(api.ensure, [build_node(pool, index) for pool in pools for index in range(pool.initial_nodes)])
+def add_nodes(api: Api, *pools: Pool, boot: bool = False) -> None:
+    """Creates those of the pools' first nodes that are missing. Unless they are to boot, they are Ready at once."""
+    nodes = [build_node(pool, index) for pool in pools for index in range(pool.initial_nodes)]
+    in_parallel(api.ensure, map(booting, nodes) if boot else nodes)
 
 
 def remove_nodes(api: Api, pool: str) -> None:
@@ -67,10 +70,7 @@ def cluster_objects(fleet: Fleet) -> list[Object]:
         {"kind": "Network", "metadata": {"name": name}, "spec": {"type": "L3" if name == "default" else "Device"}}
         for name in fleet.networks
     ]
-    for name in fleet.daemon_sets:
-        pod = {"metadata": {"labels": {"name": name}}, "spec": {"containers": [{"name": name, "image": name}]}}
-        daemons = {"selector": {"matchLabels": {"name": name}}, "template": pod}
-        objects.append({"kind": "DaemonSet", "metadata": {"name": name, "namespace": "kube-system"}, "spec": daemons})
+    objects += _daemon_sets(fleet)
     for name in fleet.device_classes:
         selector = {"cel": {"expression": f'device.driver == "{name}"'}}
         objects.append({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {"selectors": [selector]}})
@@ -78,3 +78,23 @@ def cluster_objects(fleet: Fleet) -> list[Object]:
         spec = {"controllerName": SLICE_CONTROLLER}
         objects.append({"kind": "AdmissionCheck", "metadata": {"name": SLICE_CHECK}, "spec": spec})
     return objects
+
+
+def _daemon_sets(fleet: Fleet) -> list[Object]:
+    # Without system pods, the fabrics' DaemonSets exist all the same, but select no node.
+    selector = SYSTEM_IMAGE if fleet.system_pods else dict.fromkeys(SYSTEM_IMAGE, "none")
+    on_gpus = {"matchExpressions": [{"key": f"{GKE}gke-accelerator", "operator": "Exists"}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_gpus]}}}
+    fabrics = [_daemon_set(name, {}, nodeSelector=selector, affinity=affinity) for name in fleet.daemon_sets]
+    return fabrics + ([_daemon_set("node-agent", AGENT_REQUESTS, nodeSelector=selector)] if fleet.system_pods else [])
+
+
+def _daemon_set(name: str, requests: Object, **placement: Object) -> Object:
+    spec = {
+        "containers": [{"name": name, "image": name, "resources": {"requests": requests}}],
+        "priorityClassName": "system-node-critical",
+        "tolerations": [{"operator": "Exists"}],
+    }
+    template = {"metadata": {"labels": {"name": name}}, "spec": spec | placement}
+    daemons = {"selector": {"matchLabels": {"name": name}}, "template": template}
+    return {"kind": "DaemonSet", "metadata": {"name": name, "namespace": "kube-system"}, "spec": daemons}

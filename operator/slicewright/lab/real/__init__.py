@@ -7,3 +7,5 @@ The sandbox has no way out but a relay to the API server, and no way in but its 
 """
 
 MACHINE_FAILED = "The node has stopped after an error."
+DISKS = "/mnt/disks"
+"""A folder that all real nodes share, for as long as the lab is up."""

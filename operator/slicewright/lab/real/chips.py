@@ -34,12 +34,16 @@ def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
     }
     server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
     eager = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 200)]
-    with grpc.insecure_channel(f"unix:{_FOLDER / 'kubelet.sock'}", [*eager, ("grpc.default_authority", "localhost")]) as kubelet:
+    with grpc.insecure_channel(
+        f"unix:{_FOLDER / 'kubelet.sock'}", [*eager, ("grpc.default_authority", "localhost")]
+    ) as kubelet:
         # A starting kubelet empties the folder, so the plugin's socket is made after the kubelet's.
         grpc.channel_ready_future(kubelet).result()
         server.add_insecure_port(f"unix:{_SOCKET}")
         server.start()
-        kubelet.unary_unary("/v1beta1.Registration/Register")(_message(b"v1beta1", _SOCKET.name.encode(), resource.encode()))
+        kubelet.unary_unary("/v1beta1.Registration/Register")(
+            _message(b"v1beta1", _SOCKET.name.encode(), resource.encode())
+        )
     return server
 
 

@@ -4,22 +4,23 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from slicewright.lab.real import linux
+from slicewright.lab.real import DISKS, linux
 
 HOST = Path("/host")
-_OWN = {"dev", "etc", "host", "proc", "run", "sys", "tmp", "var"}
+_OWN = {"dev", "etc", "host", "mnt", "proc", "run", "sys", "tmp", "var"}
 _DEVICES = ("full", "null", "random", "tty", "urandom", "zero")
 # The kubelet would otherwise set these for the whole machine.
 _KERNEL_SETTINGS = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"}
 
 
-def enter(root: Path, disk: Path, needed: Iterable[Path]) -> None:
+def enter(root: Path, disk: Path, shared: Path, needed: Iterable[Path]) -> None:
     """`disk` becomes /var. The `needed` paths stay where they are, even if the node has its own folder there."""
     linux.own_mounts()
     linux.mount("tmpfs", root, "mode=755")
     linux.bind(Path("/"), root / "host", read_only=True)
     linux.bind(Path("/tmp"), root / "tmp")
     linux.bind(disk, root / "var")
+    linux.bind(shared, root / Path(DISKS).relative_to("/"))
     for entry in Path("/").iterdir():
         if entry.name not in _OWN:
             (root / entry.name).symlink_to(HOST / entry.name)
@@ -28,7 +29,12 @@ def enter(root: Path, disk: Path, needed: Iterable[Path]) -> None:
     linux.switch_root(root)
     for folder in ("/etc", "/run", "/var/log"):
         Path(folder).mkdir(exist_ok=True)
-    files = {"passwd": "root:x:0:0::/root:/bin/sh", "group": "root:x:0:", "hosts": "127.0.0.1 localhost", "resolv.conf": ""}
+    files = {
+        "passwd": "root:x:0:0::/root:/bin/sh",
+        "group": "root:x:0:",
+        "hosts": "127.0.0.1 localhost",
+        "resolv.conf": "",
+    }
     for name, text in (files | {"machine-id": uuid.uuid4().hex}).items():
         Path("/etc", name).write_text(f"{text}\n", encoding="ascii")
     for path in (Path("/etc/ld.so.cache"), Path("/etc/alternatives"), *needed):

@@ -40,7 +40,7 @@ def boot(lab: LabDir, node: RealNode) -> None:
     os.unshare(os.CLONE_NEWUTS | os.CLONE_NEWIPC)
     socket.sethostname(node.name)
     python = [Path(each) for each in (sys.prefix, sys.base_prefix, *slicewright.__path__)]
-    filesystem.enter(node.root, node.disk, [lab.root, programs.images.parent, *python])
+    filesystem.enter(node.root, node.disk, lab.disks, [lab.root, programs.images.parent, *python])
     settings.write_node_settings(programs, node.number, node.manifest)
     _Services(lab, node, programs).run()
 

@@ -61,6 +61,7 @@ class Machine:
 async def _serve_inside(lab: LabDir) -> None:
     (lab.run / "Corefile").write_text(settings.corefile(Path(lab.node_kubeconfig.name)), encoding="utf-8")
     dns = Process([install().bin / "coredns"], lab.log("coredns"), cwd=lab.run)
+    lab.disks.mkdir(exist_ok=True)
     machines = {name: Machine(node) for name, node in real_nodes(lab).items()}
     for machine in machines.values():
         machine.do("boot")

@@ -17,6 +17,7 @@ from slicewright.lab.standins.disks import DiskDriver
 from slicewright.lab.standins.kube import NODES, PODS, Kube, log
 from slicewright.lab.standins.kubelet import Kubelet
 from slicewright.lab.standins.logs import serve_logs
+from slicewright.lab.standins.nodes import NodeKeeper
 from slicewright.lab.standins.slices import SliceController
 from slicewright.lab.standins.tunnel import open_tunnel
 
@@ -24,11 +25,13 @@ from slicewright.lab.standins.tunnel import open_tunnel
 async def run(lab: LabDir, pod_seconds: float) -> None:
     async with asyncio.TaskGroup() as tasks:
         kube = Kube(Connection.load(lab.kubeconfig), tasks)
-        Kubelet(kube, lab, pod_seconds)
+        autoscaler = Autoscaler(kube, lab)
+        Kubelet(kube, lab, autoscaler.fleet, pod_seconds)
+        NodeKeeper(kube, autoscaler.fleet)
         SliceController(kube)
         DiskDriver(kube)
         DeviceDrivers(kube)
-        tasks.create_task(_serve_google(lab, Autoscaler(kube, lab)))
+        tasks.create_task(_serve_google(lab, autoscaler))
         await serve_logs(kube, lab)
         tasks.create_task((await open_tunnel()).serve_forever())
         for collection in (NODES, PODS):

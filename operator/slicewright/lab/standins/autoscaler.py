@@ -7,9 +7,9 @@ from contextlib import suppress
 from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import Fleet, Pool
 from slicewright.lab.layout import LabDir
-from slicewright.lab.nodes import POOL_LABEL, now
-from slicewright.lab.podstatus import is_finished
+from slicewright.lab.nodes import POOL_LABEL, booting, is_booting, now
 from slicewright.lab.provision import current_fleet
+from slicewright.lab.simulated.status import is_finished
 from slicewright.lab.standins.kube import NODES, PODS, Kube, key_of, log, path_of
 from slicewright.lab.standins.scaleup import Outcome, ScaleUp
 
@@ -61,6 +61,7 @@ class Autoscaler:
             pod
             for pod in self._pods.objects.values()
             if condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+            and not _is_daemon(pod)
             and "deletionTimestamp" not in pod["metadata"]
         ]
         uids = {each["metadata"]["uid"] for each in pending + requests}
@@ -102,7 +103,7 @@ class Autoscaler:
 
     async def _create(self, plan: ScaleUp) -> None:
         self._provisioned += plan.new_pools
-        await asyncio.gather(*(self._kube.create(NODES, node) for node in plan.new_nodes))
+        await asyncio.gather(*(self._kube.create(NODES, booting(node)) for node in plan.new_nodes))
         # The next plan must see these, or it would make more.
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
@@ -113,7 +114,10 @@ class Autoscaler:
         """All of its nodes or none. They carry the request's name, so a restart here makes no second set."""
         name = _resize_name(request)
         state = {"Provisioned": ("True", "SuccessfullyProvisioned", "The nodes are ready.")}
-        if not any(_label(node, REQUEST_LABEL) == name for node in self._nodes.objects.values()):
+        made = [node for node in self._nodes.objects.values() if _label(node, REQUEST_LABEL) == name]
+        if any(map(is_booting, made)):
+            return
+        if not made:
             specs = []
             for pod_set in request["spec"]["podSets"]:
                 key = f"{request['metadata']['namespace']}/{pod_set['podTemplateRef']['name']}"
@@ -131,6 +135,7 @@ class Autoscaler:
                 for node in plan.new_nodes:
                     node["metadata"]["labels"][REQUEST_LABEL] = name
                 await self._create(plan)
+                state = {"Provisioned": ("False", "Provisioning", "The nodes are being created.")}
         if all(condition(request, kind).get("status") == values[0] for kind, values in state.items()):
             return
         state["Accepted"] = ("True", "SuccessfullyQueued", "The request is queued.")
@@ -143,7 +148,8 @@ class Autoscaler:
 
     async def _scale_down(self, awaited: set[str]) -> None:
         fleet = self.fleet()
-        busy = {pod["spec"].get("nodeName") for pod in self._pods.objects.values() if not is_finished(pod)}
+        pods = [pod for pod in self._pods.objects.values() if not is_finished(pod) and not _is_daemon(pod)]
+        busy = {pod["spec"].get("nodeName") for pod in pods}
         booked = {_resize_name(request) for request in self._requests.objects.values()}
         members: dict[str | None, list[Object]] = {}
         for node in self._nodes.objects.values():
@@ -152,6 +158,7 @@ class Autoscaler:
             node["metadata"]["uid"]: self._idle_since.get(node["metadata"]["uid"], time.monotonic())
             for name, node in self._nodes.objects.items()
             if name not in busy
+            and not is_booting(node)
             and _label(node, REQUEST_LABEL) not in booked
             and _label(node, POOL_LABEL) not in awaited
         }
@@ -168,6 +175,10 @@ class Autoscaler:
             spare = list(filter(unneeded, nodes))[: max(len(nodes) - pool.min_nodes, 0)]
             if pool.autoscaling and (not pool.multi_host or len(spare) == len(nodes)):
                 await asyncio.gather(*(self._kube.delete(NODES, node) for node in spare))
+
+
+def _is_daemon(pod: Object) -> bool:
+    return any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", []))
 
 
 def _answered(request: Object) -> bool:

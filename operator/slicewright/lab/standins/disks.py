@@ -2,6 +2,8 @@
 
 from slicewright.lab.api import Object
 from slicewright.lab.fleet import DISK_DRIVER
+from slicewright.lab.nodes import is_real
+from slicewright.lab.real import DISKS
 from slicewright.lab.standins.kube import NODES, Kube, Worker
 
 _CLAIMS = "/api/v1/persistentvolumeclaims"
@@ -45,6 +47,10 @@ class DiskDriver:
             "csi": {"driver": DISK_DRIVER, "volumeHandle": name, "volumeAttributes": storage_class.get("parameters")},
         }
         node = self._nodes.objects.get(annotations.get("volume.kubernetes.io/selected-node"))
+        if node and is_real(node):
+            # A real kubelet has no such driver, so it gets a folder that all real nodes share.
+            del volume["csi"]
+            volume["hostPath"] = {"path": f"{DISKS}/{name}", "type": "DirectoryOrCreate"}
         if zone := node and node["metadata"].get("labels", {}).get(_ZONE):
             term = {"matchExpressions": [{"key": _ZONE, "operator": "In", "values": [zone]}]}
             volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from slicewright import catalog
 from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import Fleet, Pool
-from slicewright.lab.nodes import GKE, POOL_LABEL, RESOURCES, build_node, node_name
-from slicewright.lab.podstatus import is_finished
+from slicewright.lab.nodes import GKE, POOL_LABEL, RESOURCES, booted, build_node, node_name
+from slicewright.lab.simulated.status import is_finished
 from slicewright.model.gke import Taint
 from slicewright.model.selectors import satisfies, tolerates
 from slicewright.model.values import quantity
@@ -87,7 +87,7 @@ class ScaleUp:
         self._fleet = fleet
         self._queued = queued
         self._pools = [pool for pool in fleet.node_pools() if pool.autoscaling and pool.queued == queued]
-        self._nodes = {node["metadata"]["name"]: node for node in nodes}
+        self._nodes = {node["metadata"]["name"]: booted(node) for node in nodes}
         self._sizes = Counter(map(_pool_of, self._nodes.values()))
         # A queued request always gets nodes of its own.
         self._rooms = {

@@ -1,0 +1,166 @@
+"""Faults of nodes. A simulated node is told what has happened through its Node; on a real one, it happens."""
+
+import uuid
+from collections.abc import Callable
+
+from slicewright.lab import nodes
+from slicewright.lab.api import ALL, Api, Object, condition, in_parallel, wait_until
+from slicewright.lab.errors import LabError
+from slicewright.lab.layout import LabDir
+from slicewright.lab.real import control
+from slicewright.lab.real.layout import RealNode, real_nodes
+from slicewright.lab.simulated.status import is_finished, with_conditions
+from slicewright.lab.simulated.stops import is_shutting_down
+
+_WAIT_SECONDS = 120
+
+
+def machine_of(api: Api, lab: LabDir, name: str) -> SimulatedMachine | RealMachine:
+    if real := real_nodes(lab).get(name):
+        return RealMachine(api, real)
+    if nodes.is_real(api.get("Node", name)):
+        raise LabError(f"{name} has a kubelet that the lab did not start, so the lab cannot do this to it.")
+    return SimulatedMachine(api, name)
+
+
+class SimulatedMachine:
+    def __init__(self, api: Api, name: str) -> None:
+        self._api = api
+        self._name = name
+
+    def begin_shutdown(self) -> None:
+        if not nodes.has_no_kubelet(self._api.get("Node", self._name)):
+            self._set("Ready", nodes.ready_condition("False", "KubeletNotReady", nodes.SHUTTING_DOWN))
+
+    def finish_shutdown(self) -> None:
+        before = {pod["metadata"]["uid"] for pod in pods_on(self._api, self._name)}
+
+        def stopped() -> bool:
+            node, pods = self._api.find("Node", self._name), pods_on(self._api, self._name)
+            if node is None or not is_shutting_down(node):
+                return True
+            return all(is_finished(pod) for pod in pods if pod["metadata"]["uid"] in before)
+
+        wait_until(stopped, _WAIT_SECONDS, f"the pods of {self._name} to stop", 0.2)
+
+    def discard(self) -> None:
+        self._api.delete("Node", self._name)
+
+    def reboot(self) -> None:
+        def booting(node: Object) -> Object:
+            new = nodes.booting(node)
+            # The device plugin is gone, but the kubelet remembers the chips.
+            chips = dict.fromkeys(
+                node["status"].get("allocatable", {}).keys() - new["status"]["allocatable"].keys(), "0"
+            )
+            status = {"allocatable": chips, "nodeInfo": {"bootID": str(uuid.uuid4())}}
+            metadata = {"annotations": new["metadata"]["annotations"]}
+            return {"metadata": metadata, "status": status | {"conditions": new["status"]["conditions"]}}
+
+        self._api.update("Node", self._name, booting, subresource="/status")
+
+    def unplug(self) -> None:
+        self._set(
+            "Ready", nodes.ready_condition("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
+        )
+
+    def stop_runtime(self) -> None:
+        self._set("Ready", nodes.ready_condition("False", "KubeletNotReady", "container runtime is down"))
+
+    def fill_disk(self) -> None:
+        self._set("DiskPressure", {"status": "True", "reason": "KubeletHasDiskPressure"})
+
+    def reject_pods(self) -> None:
+        self._api.patch("Node", self._name, {"metadata": {"annotations": {nodes.REJECT_PODS: "true"}}})
+
+    def repair(self) -> None:
+        self._api.patch("Node", self._name, {"metadata": {"annotations": {nodes.REJECT_PODS: None}}})
+        self._set("DiskPressure", {"status": "False", "reason": "KubeletHasNoDiskPressure"})
+        self._set("Ready", nodes.ready_condition())
+
+        def ready_again(pod: Object) -> Object:
+            ready = condition(pod, "ContainersReady") | {"type": "Ready"}
+            return {"status": {"conditions": with_conditions(pod["status"], {"Ready": ready})}}
+
+        running = [
+            pod for pod in pods_on(self._api, self._name) if condition(pod, "ContainersReady").get("status") == "True"
+        ]
+        in_parallel(lambda pod: update_status(self._api, pod, ready_again), running)
+
+    def _set(self, kind: str, values: Object) -> None:
+        def change(node: Object) -> Object:
+            return {"status": {"conditions": with_conditions(node["status"], {kind: values})}}
+
+        self._api.update("Node", self._name, change, subresource="/status")
+
+
+class RealMachine:
+    def __init__(self, api: Api, node: RealNode) -> None:
+        self._api = api
+        self._node = node
+
+    def begin_shutdown(self) -> None:
+        """The lab has few enough real nodes for all to do this side by side."""
+        self._do("shut-down")
+
+    def finish_shutdown(self) -> None:
+        pass
+
+    def discard(self) -> None:
+        self._do("replace")
+        self._clear_flags()
+        self._api.delete("Node", self._node.name)
+
+    def boot(self) -> None:
+        self._do("boot")
+
+    def reboot(self) -> None:
+        self._do("cut-power")
+        self._do("boot")
+
+    def unplug(self) -> None:
+        self._do("unplug")
+        # Nothing else here would notice the silence.
+        SimulatedMachine(self._api, self._node.name).unplug()
+
+    def stop_runtime(self) -> None:
+        """The kubelet takes half a minute to believe it."""
+        self._node.flag("runtime-down").touch()
+        self._wait(lambda node: condition(node, "Ready")["status"] != "True", "to be NotReady")
+
+    def fill_disk(self) -> None:
+        self._do("fill-disk")
+        self._wait(lambda node: condition(node, "DiskPressure")["status"] == "True", "to notice its full disk")
+
+    def reject_pods(self) -> None:
+        self._node.flag("reject-pods").touch()
+
+    def repair(self) -> None:
+        self._clear_flags()
+        self._do("plug-in")
+        self._do("clear-disk")
+        self._wait(lambda node: not nodes.condition_taints(node), "to be healthy")
+
+    def _clear_flags(self) -> None:
+        self._node.flag("runtime-down").unlink(missing_ok=True)
+        self._node.flag("reject-pods").unlink(missing_ok=True)
+
+    def _do(self, action: control.Action) -> None:
+        control.request(self._node.lab, action, self._node.name)
+
+    def _wait(self, test: Callable[[Object], bool], what: str) -> None:
+        wait_until(
+            lambda: test(self._api.get("Node", self._node.name)), _WAIT_SECONDS, f"{self._node.name} {what}", 0.2
+        )
+
+
+def pods_on(api: Api, node: str) -> list[Object]:
+    return api.list("Pod", ALL, fields=f"spec.nodeName={node}")
+
+
+def update_status(api: Api, pod: Object, change: Callable[[Object], Object | None]) -> bool:
+    """Returns False if the pod has finished, or `change` returns None."""
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    return api.update(
+        "Pod", name, lambda now: None if is_finished(now) else change(now), namespace, subresource="/status"
+    )

@@ -1,0 +1,24 @@
+"""Measures how long things have lasted for one object. The API's own times have only whole seconds."""
+
+import math
+
+
+class Timers:
+    def __init__(self) -> None:
+        self.next_due = math.inf
+        """Seconds until the first timer runs out, of those that were asked about since `advance`."""
+        self._now = 0.0
+        self._started: dict[str, float] = {}
+
+    def advance(self, now: float) -> None:
+        self._now, self.next_due = now, math.inf
+
+    def left(self, name: str, seconds: float) -> float:
+        """The first question about a name starts its timer."""
+        return self._started.setdefault(name, self._now) + seconds - self._now
+
+    def passed(self, name: str, seconds: float) -> bool:
+        if (left := self.left(name, seconds)) > 1e-6:
+            self.next_due = min(self.next_due, left)
+            return False
+        return True
