@@ -41,7 +41,8 @@ def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
         grpc.channel_ready_future(kubelet).result()
         server.add_insecure_port(f"unix:{_SOCKET}")
         server.start()
-        kubelet.unary_unary("/v1beta1.Registration/Register")(
+        register: grpc.UnaryUnaryMultiCallable[bytes, bytes] = kubelet.unary_unary("/v1beta1.Registration/Register")
+        register(
             _message(b"v1beta1", _SOCKET.name.encode(), resource.encode())
         )
     return server

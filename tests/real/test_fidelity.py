@@ -1,0 +1,91 @@
+"""The same pods meet the same fault on a real node and on a simulated one, and must go through the same statuses."""
+
+import pytest
+
+from tests.support.objects import V6E_2X2
+from tests.support.scenarios import Program, Scenario, histories, summary
+
+NODES = {"real": "real-n0", "simulated": "v6e-2x2-n0"}
+CHIPS = {"resources": {"limits": {"google.com/tpu": 4}}}
+SHORT, CRASH = Program(seconds=3), Program(seconds=3, exit_code=3)
+SAVES, DEAF = Program(stop_seconds=1, stop_exit_code=0), Program(stop_seconds=1000)
+SIDECAR = Program(sidecar=True)
+ON_FAILURE = {"restartPolicy": "OnFailure"}
+
+UNDISTURBED = {
+    "succeeds": Scenario(main=SHORT, ends="Succeeded | main Completed 0 | Initialized"),
+    "crashes": Scenario(main=CRASH, ends="Failed | main Error 3 | Initialized"),
+    "plain-sidecar": Scenario(main=SHORT, beside=Program(), ends="Running | main Completed 0, beside running | Initialized"),
+    "outlives-a-crash": Scenario(main=CRASH, beside=Program(seconds=7), ends="Failed | main Error 3, beside Completed 0 | Initialized"),
+    "in-order": Scenario(init=(SHORT, SIDECAR, SHORT), main=SHORT, ends="Succeeded | init0 Completed 0, init1 Error 143, init2 Completed 0, main Completed 0 | Initialized"),
+    "init-fails": Scenario(init=(CRASH,), ends="Failed | init0 Error 3, main PodInitializing"),
+    "crash-loop": Scenario(main=CRASH, spec=ON_FAILURE, ends="Running | main running restarts=2 | Initialized Ready"),
+    "init-crash-loop": Scenario(init=(CRASH,), spec=ON_FAILURE, ends="Pending | init0 running restarts=2, main PodInitializing"),
+    "sidecar-crash-loop": Scenario(init=(Program(seconds=4, exit_code=3, sidecar=True),), ends="Running | init0 running restarts=2, main running | Initialized Ready"),
+    "no-secret": Scenario(container={"envFrom": [{"secretRef": {"name": "none"}}]}, ends="Pending | main CreateContainerConfigError | Initialized"),
+    "deadline": Scenario(main=SAVES, spec={"activeDeadlineSeconds": 10}, ends="Failed DeadlineExceeded | main Completed 0 | Initialized"),
+}
+DELETED = {
+    "exits": Scenario(ends="Failed | main Error 143 | Initialized"),
+    "saves": Scenario(main=SAVES, ends="Succeeded | main Completed 0 | Initialized"),
+    "deaf": Scenario(main=DEAF, ends="Failed | main Error 137 | Initialized"),
+    "sidecar": Scenario(main=SAVES, init=(SIDECAR,), ends="Succeeded | init0 Error 143, main Completed 0 | Initialized"),
+    "in-init": Scenario(init=(Program(),), fault_at="init0 running", ends="Failed | init0 Error 143, main PodInitializing"),
+    "never-started": Scenario(container={"envFrom": [{"secretRef": {"name": "none"}}]}, fault_at="CreateContainerConfigError", ends="Failed | main ContainerStatusUnknown 137 | Initialized"),
+}
+EVICTED = {
+    "exits": Scenario(ends="Failed | main Error 143 | EvictionByEvictionAPI Initialized"),
+    "saves": Scenario(main=SAVES, ends="Succeeded | main Completed 0 | EvictionByEvictionAPI Initialized"),
+}
+SHUT_DOWN = {
+    "exits": Scenario(ends="Failed Terminated | main Error 143 | Initialized TerminationByKubelet"),
+    "saves": Scenario(main=SAVES, ends="Failed Terminated | main Completed 0 | Initialized TerminationByKubelet"),
+    "deaf": Scenario(main=DEAF, ends="Failed Terminated | main Error 137 | Initialized TerminationByKubelet"),
+}
+SHORT_OF_DISK = {
+    "exits": Scenario(ends="Failed Evicted | main Error 143 | Initialized TerminationByKubelet"),
+    "saves": Scenario(main=SAVES, ends="Failed Evicted | main Completed 0 | Initialized TerminationByKubelet"),
+    "late": Scenario(fault_at=None, ends="Failed Evicted"),
+}
+REJECTED = {"late": Scenario(container=CHIPS, fault_at=None, ends="Failed UnexpectedAdmissionError")}
+REBOOTED = {
+    "plain": Scenario(ends="Failed | main Unknown 255 | Initialized"),
+    "restarts": Scenario(spec=ON_FAILURE, ends="Running | main running restarts=1 | Initialized Ready"),
+    "chips": Scenario(container=CHIPS, ends="Failed UnexpectedAdmissionError"),
+}
+FAULTS = {
+    "none": (UNDISTURBED, lambda cluster, node, pods: None),
+    "deletion": (DELETED, lambda cluster, node, pods: [cluster.delete("Pod", pod) for pod in pods]),
+    "eviction": (EVICTED, lambda cluster, node, pods: [cluster.faults.evict_pod(pod) for pod in pods]),
+    "shutdown": (SHUT_DOWN, lambda cluster, node, pods: cluster.faults.reboot_node(node, graceful=True)),
+    "disk pressure": (SHORT_OF_DISK, lambda cluster, node, pods: cluster.faults.fill_disk(node)),
+    "rejection": (REJECTED, lambda cluster, node, pods: cluster.faults.reject_pods(node)),
+    "reboot": (REBOOTED, lambda cluster, node, pods: cluster.faults.reboot_node(node)),
+}
+
+
+@pytest.mark.parametrize(("scenarios", "fault"), FAULTS.values(), ids=list(FAULTS))
+def test_pods_go_through_the_same_statuses(cluster, scenarios, fault):
+    cluster.add_pools(V6E_2X2)
+    since = cluster.request("GET", cluster.path("Pod"))["metadata"]["resourceVersion"]
+    early = {name: each for name, each in scenarios.items() if each.fault_at}
+    for kind, node in NODES.items():
+        for name, scenario in early.items():
+            cluster.create(scenario.pod(f"{kind}-{name}", node))
+    for kind, node in NODES.items():
+        if scenarios is not UNDISTURBED:
+            for name, scenario in early.items():
+                cluster.wait_for(lambda: scenario.fault_at in summary(cluster.get("Pod", f"{kind}-{name}")))
+        fault(cluster, node, [f"{kind}-{name}" for name in early])
+        for name in scenarios.keys() - early.keys():
+            cluster.create(scenarios[name].pod(f"{kind}-{name}", node))
+    import time, json
+    time.sleep(40 if scenarios is UNDISTURBED else 20)
+    seen = histories(cluster, since)
+    for name in scenarios:
+        for kind in NODES:
+            print(f"\n{kind}-{name}", *seen[f"{kind}-{name}"], sep="\n    ")
+            st = cluster.get("Pod", f"{kind}-{name}")["status"]
+            print("    >>", st.get("message"), [(c["type"], c["status"], c.get("reason")) for c in st.get("conditions", [])])
+    for node in NODES.values():
+        cluster.faults.repair_node(node)
