@@ -27,6 +27,7 @@ _FLEET = (
     "DeviceClass",
     "ResourceSlice",
 )
+_FOR_NODES = ("ClusterQueue", "ResourceFlavor", "Topology")
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _QUIET_SECONDS = 0.2
 _TIMEOUT_SECONDS = 90
@@ -40,9 +41,10 @@ def remove_work(api: Api) -> None:
             api.delete("Namespace", namespace["metadata"]["name"])
 
 
-def remove_fleet(api: Api) -> None:
+def remove_fleet(api: Api, *, real_pools: bool) -> None:
     """The operator remakes its queues until it has seen the nodes go, so this ends only after a quiet moment."""
-    _sweep(api, _WORK + _FLEET, quiet=_QUIET_SECONDS)
+    kept = _FOR_NODES if real_pools else ()
+    _sweep(api, tuple(kind for kind in _WORK + _FLEET if kind not in kept), quiet=_QUIET_SECONDS)
 
 
 def _sweep(api: Api, kinds: tuple[str, ...], quiet: float) -> None:

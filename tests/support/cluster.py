@@ -245,10 +245,11 @@ class Cluster(Api):
         self.operator.end_test()
         self.faults.clear()
         cleanup.remove_work(self)
-        provision.set_fleet(self, self.lab, Fleet(pools=provision.current_fleet(self.lab).real_pools()))
+        real_pools = provision.current_fleet(self.lab).real_pools()
+        provision.set_fleet(self, self.lab, Fleet(pools=real_pools))
         for kind, name, namespace in reversed(self._made):
             self.delete(kind, name, namespace)
-        cleanup.remove_fleet(self)
+        cleanup.remove_fleet(self, real_pools=bool(real_pools))
         # A leader that was killed would keep the next one waiting.
         self.request("DELETE", self.path("Lease", namespace="slicewright-system"))
         self.close()

@@ -139,7 +139,7 @@ class RealMachine:
         self._clear_flags()
         self._do("plug-in")
         self._do("clear-disk")
-        self._wait(lambda node: not nodes.condition_taints(node), "to be healthy")
+        self._wait(self._node.is_serving, "to be healthy")
 
     def _clear_flags(self) -> None:
         self._node.flag("runtime-down").unlink(missing_ok=True)

@@ -219,9 +219,7 @@ class ControlPlane:
                 raise LabError(
                     f"The real node {name} did not start. The end of {self.dir.log(name)}:\n{self.dir.tail(name)}"
                 )
-            found, hardware = self.api.get("Node", name), node.pool.hardware
-            chips = found["status"]["allocatable"].get(RESOURCES.get(hardware.kind), 0)
-            if condition(found, "Ready").get("status") != "True" or int(chips) != hardware.chips:
+            if not node.is_serving(self.api.get("Node", name)):
                 return False
         return True
 

@@ -1,6 +1,7 @@
 """A device plugin that offers a real kubelet chips that do not exist."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +12,8 @@ from slicewright.lab.nodes import ALLOCATION_ERROR
 
 _FOLDER = Path("/var/lib/kubelet/device-plugins")
 _SOCKET = _FOLDER / "chips.sock"
+_POD_START_SECONDS = 3
+"""On GKE the plugin is a pod, so after a reboot the kubelet judges its old pods before it has any chips."""
 
 
 def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
@@ -39,12 +42,11 @@ def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
     ) as kubelet:
         # A starting kubelet empties the folder, so the plugin's socket is made after the kubelet's.
         grpc.channel_ready_future(kubelet).result()
+        time.sleep(_POD_START_SECONDS)
         server.add_insecure_port(f"unix:{_SOCKET}")
         server.start()
         register: grpc.UnaryUnaryMultiCallable[bytes, bytes] = kubelet.unary_unary("/v1beta1.Registration/Register")
-        register(
-            _message(b"v1beta1", _SOCKET.name.encode(), resource.encode())
-        )
+        register(_message(b"v1beta1", _SOCKET.name.encode(), resource.encode()))
     return server
 
 

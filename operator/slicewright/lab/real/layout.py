@@ -7,7 +7,7 @@ from typing import Literal
 from slicewright.lab.api import Object
 from slicewright.lab.fleet import Pool
 from slicewright.lab.layout import LabDir
-from slicewright.lab.nodes import build_node, node_name
+from slicewright.lab.nodes import RESOURCES, build_node, condition_taints, node_name
 from slicewright.lab.provision import current_fleet
 
 type Flag = Literal["reject-pods", "runtime-down"]
@@ -37,6 +37,12 @@ class RealNode:
     def disk(self) -> Path:
         """Mounted only inside the sandbox. It outlasts a reboot."""
         return self._folder / "disk"
+
+    def is_serving(self, node: Object) -> bool:
+        """Whether its Node is healthy, and has all its chips."""
+        hardware = self.pool.hardware
+        chips = int(node["status"].get("allocatable", {}).get(RESOURCES.get(hardware.kind), 0))
+        return not condition_taints(node) and chips == hardware.chips
 
     def flag(self, name: Flag) -> Path:
         """While this file exists, the node has the fault."""

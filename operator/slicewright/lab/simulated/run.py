@@ -5,7 +5,7 @@ Each step starts from the status in the API, so what others write there stands. 
 
 from dataclasses import dataclass
 
-from slicewright.lab.api import Object
+from slicewright.lab.api import Object, condition
 from slicewright.lab.nodes import boot_id, now
 from slicewright.lab.simulated import status, stops
 from slicewright.lab.simulated.behaviour import Behaviour, Timing, read_behaviours
@@ -32,6 +32,7 @@ class PodRun:
         self._timing = timing
         self._boot = boot_id(node)
         self._stop: stops.Stop | None = None
+        self._rejection: Object | None = None
         self._own_reasons = set(status.STARTING)
 
     def step(self, pod: Object, node: Object, obstacles: dict[str, Obstacle], clock: float) -> Object | None:
@@ -41,12 +42,12 @@ class PodRun:
         containers = status.containers_of(pod)
         is_new = pod["status"]["phase"] == "Pending" and "startTime" not in pod["status"]
         rebooted = self._boot != boot_id(node)
-        if (
-            (is_new or rebooted)
-            and "deletionTimestamp" not in pod["metadata"]
-            and (refusal := stops.rejection(pod, node))
-        ):
-            return refusal | {"startTime": pod["status"].get("startTime") or now()}
+        if (is_new or rebooted) and "deletionTimestamp" not in pod["metadata"]:
+            self._rejection = self._rejection or stops.rejection(pod, node)
+        if self._rejection:
+            # The kubelet starts from an empty status, and shows that first if the pod had containers.
+            empty = dict.fromkeys(("conditions", "containerStatuses", "initContainerStatuses", "podIP", "podIPs"))
+            return empty if "containerStatuses" in pod["status"] else empty | self._rejection | {"startTime": now()}
         if rebooted and _lose_running(containers):
             return status.pod_status(pod, containers, pod["status"]["phase"], _outcome(pod, containers))
         self._boot = boot_id(node)
@@ -57,16 +58,19 @@ class PodRun:
             obstacles = dict.fromkeys(containers, Obstacle("CreateContainerConfigError", str(error)))
 
         self._stop = self._stop or stops.stop_from_outside(pod, node, self.timers)
-        if not self._stop and not _outcome(pod, containers):
+        if self._stop:
+            return self._stop_pod(pod, containers, behaviours, self._stop)
+        if not _outcome(pod, containers):
             self._advance(pod, containers, behaviours, obstacles)
-        if not self._stop and _outcome(pod, containers):
-            self._stop = stops.stop_for_sidecars(pod)
-        if self._stop and (final := self._wind_down(pod, containers, behaviours, self._stop)):
-            return final
+        # The end of the work shows first, then that of the sidecars, and only then the pod's phase.
+        if _outcome(pod, containers) and (containers == before or not _any_running(containers)):
+            stopped = self._stop_containers(pod, containers, behaviours, stops.sidecars_grace(pod))
+            if stopped and self.timers.passed("remove sandbox", self._timing.stop_seconds / 2):
+                return _final_status(pod, containers)
         if containers == before and not is_new:
             return None
         started = all("waiting" not in containers[each["name"]]["state"] for each in pod["spec"]["containers"])
-        phase = "Running" if started and not self._stop else pod["status"]["phase"]
+        phase = "Running" if started else pod["status"]["phase"]
         return status.pod_status(pod, containers, phase, _outcome(pod, containers))
 
     def _advance(
@@ -78,6 +82,7 @@ class PodRun:
             name = spec["name"]
             container, behaviour = containers[name], behaviours[name]
             reason = container["state"].get("waiting", {}).get("reason")
+            holds_up_the_rest = spec in init and not status.lets_next_start(spec, container)
             if "running" in container["state"]:
                 if self.timers.passed(_run_timer(container), behaviour.run_seconds):
                     container["state"] = status.terminated(container, behaviour.exit_code)
@@ -86,8 +91,7 @@ class PodRun:
                     self._start(container, behaviour, obstacles.get(name))
             elif _restarts(pod, spec, container):
                 self._restart(pod, container)
-            if spec in init:
-                may_start = may_start and status.lets_next_start(spec, container)
+            may_start = may_start and not holds_up_the_rest
 
     def _start(self, container: Object, behaviour: Behaviour, obstacle: Obstacle | None) -> None:
         if not self.timers.passed(f"start {container['name']}", behaviour.start_seconds):
@@ -111,46 +115,48 @@ class PodRun:
             message = f"back-off {back_off}s restarting failed container={name} pod={which}"
             container["state"] = status.waiting(_CRASH_LOOP, message)
 
-    def _wind_down(
+    def _stop_pod(
         self, pod: Object, containers: Containers, behaviours: dict[str, Behaviour], stop: stops.Stop
     ) -> Object | None:
-        """Returns the final status when it is time. As with a real kubelet, nothing shows until all have stopped."""
-        if any("running" in each["state"] for each in containers.values()):
-            seconds, codes = self._stopping(pod, containers, behaviours, stop.grace)
-            if not self.timers.passed("stop", seconds):
-                return None
-            for name, code in codes.items():
-                containers[name]["state"] = status.terminated(containers[name], code)
-        if not self.timers.passed("remove sandbox", self._timing.stop_seconds / 2):
+        """As with a real kubelet, no exit shows until all containers have stopped."""
+        if stop.is_deadline and condition(pod, "Ready").get("status") == "True":
+            unready = {"status": "False", "reason": "PodFailed"}
+            return {"conditions": status.with_conditions(pod["status"], {"Ready": unready, "ContainersReady": unready})}
+        if not self._stop_containers(pod, containers, behaviours, stop.grace):
             return None
-        _end_waiting(pod, containers)
-        succeeded = all(exit_code(containers[each["name"]]) == 0 for each in pod["spec"]["containers"])
-        final = status.pod_status(pod, containers, "Succeeded" if succeeded and not stop.reason else "Failed")
-        if stop.reason:
+        final = _final_status(pod, containers, fail=stop.is_deadline)
+        # A program that saves and exits 0 makes its pod Succeeded, even when the node took it away.
+        if stop.reason and final["phase"] == "Failed":
             final |= {"reason": stop.reason, "message": stop.message}
-        return final | (status.disrupted(final, "TerminationByKubelet", stop.message) if stop.disruption else {})
+        return final | (status.disrupted(final, "TerminationByKubelet", stop.message) if stop.is_disruption else {})
 
-    def _stopping(
+    def _stop_containers(
         self, pod: Object, containers: Containers, behaviours: dict[str, Behaviour], grace: float
-    ) -> tuple[float, dict[str, int]]:
-        """How long the running containers take, and their exit codes. Sidecars go last, in reverse order."""
+    ) -> bool:
+        """Returns True once the last running container has exited. Sidecars get SIGTERM last, in reverse order."""
         sidecars = [each["name"] for each in pod["spec"].get("initContainers", []) if is_sidecar(each)]
         stopping_for = -self.timers.left("stop", 0)
         latest, codes = 0.0, {}
         for name in [*(name for name in containers if name not in sidecars), *reversed(sidecars)]:
             if "running" in containers[name]["state"]:
                 behaviour = behaviours[name]
+                work_left = self.timers.left(_run_timer(containers[name]), behaviour.run_seconds)
                 seconds, codes[name] = min(
                     ((latest if name in sidecars else 0) + behaviour.stop_seconds, behaviour.stop_exit_code),
-                    (
-                        stopping_for + self.timers.left(_run_timer(containers[name]), behaviour.run_seconds),
-                        behaviour.exit_code,
-                    ),
+                    (stopping_for + work_left, behaviour.exit_code),
                     (grace, _KILLED),
                     key=lambda ending: ending[0],
                 )
                 latest = max(latest, seconds)
-        return latest, codes
+        if not self.timers.passed("stop", latest):
+            return False
+        for name, code in codes.items():
+            containers[name]["state"] = status.terminated(containers[name], code)
+        return True
+
+
+def _any_running(containers: Containers) -> bool:
+    return any("running" in each["state"] for each in containers.values())
 
 
 def _run_timer(container: Object) -> str:
@@ -186,7 +192,7 @@ def _lose_running(containers: Containers) -> bool:
     return bool(lost)
 
 
-def _end_waiting(pod: Object, containers: Containers) -> None:
+def _final_status(pod: Object, containers: Containers, *, fail: bool = False) -> Object:
     """Containers behind an unfinished init container go on waiting, even in a finished pod."""
     init = pod["spec"].get("initContainers", [])
     initialized = all(status.lets_next_start(spec, containers[spec["name"]]) for spec in init)
@@ -195,3 +201,5 @@ def _end_waiting(pod: Object, containers: Containers) -> None:
             container.update(state=container["lastState"], lastState={})
         elif "waiting" in container["state"] and initialized:
             container["state"] = status.terminated(container, _KILLED, "ContainerStatusUnknown", _LOST)
+    fail = fail or any(exit_code(containers[each["name"]]) != 0 for each in pod["spec"]["containers"])
+    return status.pod_status(pod, containers, "Failed" if fail else "Succeeded")

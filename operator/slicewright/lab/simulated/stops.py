@@ -14,6 +14,7 @@ from slicewright.lab.nodes import (
 from slicewright.lab.simulated.timers import Timers
 
 _LEAST_GRACE = 2
+_DEADLINE = "DeadlineExceeded"
 _CRITICAL_PRIORITY = 2_000_000_000
 _SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
 _LOW_DISK = "The node was low on resource: ephemeral-storage. Threshold quantity: 5368709120, available: 1048576Ki. "
@@ -24,9 +25,15 @@ _NO_CHIPS = "no healthy devices present; cannot allocate unhealthy devices"
 class Stop:
     grace: float
     reason: str = ""
-    """A pod that is stopped with a reason fails, whatever its containers return."""
     message: str = ""
-    disruption: bool = False
+
+    @property
+    def is_deadline(self) -> bool:
+        return self.reason == _DEADLINE
+
+    @property
+    def is_disruption(self) -> bool:
+        return bool(self.reason) and not self.is_deadline
 
 
 def rejection(pod: Object, node: Object) -> Object | None:
@@ -51,18 +58,18 @@ def stop_from_outside(pod: Object, node: Object, timers: Timers) -> Stop | None:
         return Stop(grace=max(pod["metadata"].get("deletionGracePeriodSeconds", grace), _LEAST_GRACE))
     if is_shutting_down(node):
         grace = max(min(grace, SHUTDOWN_SECONDS), _LEAST_GRACE)
-        return Stop(grace=grace, reason="Terminated", message=_SHUTDOWN, disruption=True)
+        return Stop(grace=grace, reason="Terminated", message=_SHUTDOWN)
     if _under_pressure(pod, node):
-        return Stop(grace=_LEAST_GRACE, reason="Evicted", message=_LOW_DISK, disruption=True)
+        return Stop(grace=_LEAST_GRACE, reason="Evicted", message=_LOW_DISK)
     if (deadline := pod["spec"].get("activeDeadlineSeconds")) and timers.passed("deadline", deadline):
         message = "Pod was active on the node longer than the specified deadline"
-        return Stop(grace=max(grace, _LEAST_GRACE), reason="DeadlineExceeded", message=message)
+        return Stop(grace=max(grace, _LEAST_GRACE), reason=_DEADLINE, message=message)
     return None
 
 
-def stop_for_sidecars(pod: Object) -> Stop:
+def sidecars_grace(pod: Object) -> float:
     """When the pod's work has ended by itself."""
-    return Stop(grace=max(pod["spec"]["terminationGracePeriodSeconds"], _LEAST_GRACE))
+    return float(max(pod["spec"]["terminationGracePeriodSeconds"], _LEAST_GRACE))
 
 
 def is_shutting_down(node: Object) -> bool:
