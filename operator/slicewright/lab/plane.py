@@ -13,11 +13,11 @@ from typing import Any
 import urllib3
 
 from slicewright.lab import addons, components, pki, programs, real, standins
-from slicewright.lab.api import Api, ApiError, Connection, condition, wait_until
+from slicewright.lab.api import Api, ApiError, Connection, wait_until
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet
 from slicewright.lab.layout import LabDir, write_atomically
-from slicewright.lab.nodes import RESOURCES, node_name
+from slicewright.lab.nodes import node_name
 from slicewright.lab.processes import Process, reserve_port
 from slicewright.lab.provision import set_fleet
 from slicewright.lab.real import addresses, probe

@@ -53,6 +53,7 @@ class _Services:
         self._programs = programs
         self._env = {
             "PATH": f"{programs.containerd}:{programs.bin}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "TMPDIR": "/run",
             "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={logind.SOCKET}",
         }
         kubelet = settings.kubelet_arguments(node.number, node.manifest, lab.node_kubeconfig)

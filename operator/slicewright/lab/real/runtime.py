@@ -19,6 +19,9 @@ def adapt_container(config: dict[str, Any]) -> None:
     adapt_process(config["process"])
     for mount in config["mounts"]:
         mount["options"] = [each for each in mount.get("options", []) if not each.startswith("gid=")]
+        # Asked for "rw", crun would open the machine's files to a hostPath volume.
+        if mount.get("type") == "bind" and os.statvfs(mount["source"]).f_flag & os.ST_RDONLY:
+            mount["options"] = [*(each for each in mount["options"] if each != "rw"), "ro"]
     # A privileged container of a lab that root started could otherwise change the machine's kernel settings.
     config["linux"].setdefault("readonlyPaths", []).extend(["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/sys"])
 
