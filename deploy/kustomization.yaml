@@ -1,8 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+# Apply crds/ first. The CRDs are not listed here, since `kubectl delete -k` would delete them, and with them every job.
 resources:
-  - chart/files/crds/acceleratorjobs.slicewright.dev.yaml
-  - chart/files/crds/cronacceleratorjobs.slicewright.dev.yaml
   - manifests/operator.yaml
 images:
   # Where you pushed the image.

@@ -14,12 +14,6 @@ from tools.dashboard import dashboard
 
 DEPLOY = Path(__file__).parent.parent / "deploy"
 CHART = DEPLOY / "chart"
-# Deleting a CRD deletes every job, so no tool may do that as part of an uninstall.
-_KEEP = {
-    "helm.sh/resource-policy": "keep",
-    "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
-    "kustomize.toolkit.fluxcd.io/prune": "disabled",
-}
 _NAMESPACE = f"""\
 apiVersion: v1
 kind: Namespace
@@ -51,7 +45,7 @@ def _health_scripts() -> str:
 def chart_crds() -> dict[Path, str]:
     return {
         CHART / f"files/crds/{crd['metadata']['name']}.yaml": _notice("the models in operator/slicewright/model")
-        + yaml.safe_dump(crd | {"metadata": crd["metadata"] | {"annotations": _KEEP}}, sort_keys=False, width=120)
+        + yaml.safe_dump(crd, sort_keys=False, width=120)
         for crd in crds()
     }
 

@@ -19,6 +19,7 @@ from tests.support.objects import V6E_2X2, pod
 from tests.support.ports import Port
 from tools.deploy import CHART, DEPLOY
 
+CRDS = DEPLOY.parent / "crds"
 OPERATOR = f"system:serviceaccount:{SYSTEM}:slicewright"
 
 
@@ -91,16 +92,21 @@ def test_installing_upgrading_and_removing_leave_a_job_running_and_nothing_stuck
     cluster.wait_for(lambda: cluster.list("ClusterQueue")[0]["spec"]["namespaceSelector"])
 
     cluster.operator.stop()
+    helm("upgrade", "slicewright", CHART, "--set=crds.install=false")
+    helm("upgrade", "slicewright", CHART, "--set=crds.install=true")
     helm("uninstall", "slicewright")
     assert not cluster.find("ClusterRole", "slicewright")
     cluster.kubectl("delete", "ajob", "doomed", "--cascade=foreground", "--timeout=60s")
     assert cluster.pods("train") == pods
 
+    cluster.kubectl("apply", "-f", CRDS)
     assert "violate" not in cluster.kubectl("apply", "-k", DEPLOY).stderr
     assert cluster.kubectl("diff", "-k", DEPLOY).stdout == ""
     run_as_deployed(cluster)
     cluster.operator.stop()
-    cluster.kubectl("delete", "-f", DEPLOY / "manifests/operator.yaml", "--timeout=60s")
+    cluster.kubectl("delete", "-k", DEPLOY, "--timeout=60s")
+    assert not cluster.find("ClusterRole", "slicewright")
+    assert cluster.job("train")["status"]["phase"] == "Running"
     assert cluster.pods("train") == pods
     cluster.finish_pods("train")
     cluster.kubectl("apply", "--server-side", "-k", DEPLOY)
@@ -113,8 +119,19 @@ def test_installing_upgrading_and_removing_leave_a_job_running_and_nothing_stuck
     ours = ("-A", "-l", "app.kubernetes.io/managed-by=slicewright")
     kinds = "localqueues,clusterqueues,resourceflavors,topologies,admissionchecks,provisioningrequestconfigs"
     cluster.kubectl("delete", kinds + ",storageclasses", *ours, "--timeout=60s")
-    cluster.kubectl("delete", "-f", CHART / "files/crds", "--timeout=60s")
+    cluster.kubectl("delete", "-f", CRDS, "--timeout=60s")
     assert cluster.kubectl("get", kinds + ",jobsets,pods", *ours).stdout == ""
+
+
+def test_a_first_installation_with_kubectl_runs_a_job(private_lab):
+    cluster = private_lab(operator=False, crds=False)
+    without_the_labs_roles(cluster)
+    cluster.add_pools(V6E_2X2)
+    cluster.kubectl("apply", "-f", CRDS)
+    cluster.kubectl("apply", "-k", DEPLOY)
+    run_as_deployed(cluster)
+    cluster.wait_for(lambda: cluster.submit("train", accelerator="v6e-4"))
+    cluster.wait_job("train", "Running")
 
 
 def test_the_steps_of_the_kind_back_end_that_need_no_docker(private_lab, tmp_path, request):

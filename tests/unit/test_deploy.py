@@ -34,12 +34,26 @@ def test_the_chart_passes_lint_and_has_the_packages_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("slicewright")
 
 
-def test_the_kustomization_has_every_crd_and_each_fits_a_client_side_apply():
-    crds = sorted((CHART / "files/crds").iterdir())
-    assert {DEPLOY / each for each in yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["resources"]} > {
-        *crds
-    }
-    assert max(len(json.dumps(yaml.safe_load(path.read_text()))) for path in crds) < 200_000
+def crds_in(text):
+    return [each for each in yaml.safe_load_all(text) if each and each["kind"] == "CustomResourceDefinition"]
+
+
+def test_what_kubectl_would_delete_with_the_operator_holds_no_crd():
+    resources = yaml.safe_load((DEPLOY / "kustomization.yaml").read_text())["resources"]
+    paths = [*(DEPLOY / each for each in resources), *(DEPLOY / "manifests").iterdir()]
+    assert [path.name for path in paths if crds_in(path.read_text())] == []
+
+
+def test_every_copy_of_a_crd_tells_helm_argo_cd_and_flux_to_keep_it_and_fits_a_client_side_apply():
+    found = crds_in("\n---\n".join([render(), *(path.read_text() for path in (DEPLOY.parent / "crds").iterdir())]))
+    assert len(found) == 4
+    for crd in found:
+        assert crd["metadata"].get("annotations") == {
+            "helm.sh/resource-policy": "keep",
+            "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        }
+        assert len(json.dumps(crd)) < 200_000
 
 
 def test_values_reach_the_operator_as_they_were_written(tmp_path):

@@ -12,6 +12,12 @@ from slicewright.model.status import JobStatus
 from slicewright.model.values import Json
 
 VERSION = "v1alpha1"
+# Deleting a CRD deletes every job, so no tool may do that when it uninstalls or prunes.
+_KEEP = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
 
 
 def schema_of(model: type[BaseModel]) -> Json:
@@ -76,7 +82,7 @@ def definition(
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}"},
+        "metadata": {"name": f"{plural}.{GROUP}", "annotations": dict(_KEEP)},
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
