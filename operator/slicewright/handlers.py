@@ -192,7 +192,7 @@ class Watcher:
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._kube.client.rest_client.ssl_context),
             response_class=Reply,
-            middlewares=[self._on_request],
+            middlewares=[self._kube.impersonate, self._on_request],
             proxy=settings.proxy,
             trust_env=self._kube.proxied,
         )

@@ -18,7 +18,7 @@ from yarl import URL
 
 from slicewright.lab.api import Connection
 
-_FORWARDED = ("Authorization", "Content-Type", "Accept", "User-Agent")
+_FORWARDED = re.compile("Authorization|Content-Type|Accept|User-Agent|Impersonate-.+", re.IGNORECASE)
 _REASONS = {410: "Expired", 422: "Invalid", 500: "InternalError", 504: "Timeout"}
 
 
@@ -253,7 +253,7 @@ class Proxy:
 
     async def _forward(self, incoming: web.Request, request: Request, taken: list[Rule]) -> web.StreamResponse:
         url = URL(self._upstream.server + incoming.raw_path, encoded=True)
-        headers = {name: incoming.headers[name] for name in _FORWARDED if name in incoming.headers}
+        headers = [(name, value) for name, value in incoming.headers.items() if _FORWARDED.fullmatch(name)]
         actions = {rule.action for rule in taken}
         async with self._session.request(request.method, url, headers=headers, data=request.body or None) as reply:
             request.status = reply.status

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast
 from urllib.parse import urlencode
@@ -15,6 +16,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import incluster_config, kube_config
 
+from slicewright.adapters.impersonation import Headers, impersonation
 from slicewright.model.kinds import Resource
 from slicewright.model.values import Json, excerpt
 
@@ -59,13 +61,22 @@ async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         yield rest
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Loaded:
+    """What the library's settings do not hold."""
+
+    context: str | None  # the one that was used, so that a later `use-context` moves nothing
+    namespace: str  # the context's, or the pod's own
+    impersonation: Headers = ()
+
+
 class Kube:
-    def __init__(self, settings: Configuration, context: str | None, kubeconfig: str = "") -> None:
-        self.settings, self.context, self.kubeconfig = settings, context, kubeconfig
-        self.namespace = "default"  # the context's, or the pod's own
+    def __init__(self, settings: Configuration, loaded: _Loaded, kubeconfig: str) -> None:
+        self.settings, self.context, self.kubeconfig = settings, loaded.context, kubeconfig
+        self.namespace, self._impersonation = loaded.namespace, loaded.impersonation
         # Looking for proxies takes aiohttp a thread for every request, so it looks only if there are any.
         self.proxied = bool(getproxies().keys() - {"no"})
-        settings.client_session_kwargs = {"trust_env": self.proxied}
+        settings.client_session_kwargs = {"trust_env": self.proxied, "middlewares": [self.impersonate]}
         self.client = ApiClient(settings)
         self.may_write: Callable[[], bool] = lambda: True
 
@@ -73,16 +84,20 @@ class Kube:
     async def connect(cls, context: str | None = None, kubeconfig: str = "") -> Self:
         """From the kubeconfig, as kubectl finds it, or else from inside a pod."""
         settings = Configuration()
-        context, namespace = await _load(settings, context, kubeconfig)
-        kube = cls(settings, context, kubeconfig)
-        kube.namespace = namespace
-        return kube
+        return cls(settings, await _load(settings, context, kubeconfig), kubeconfig)
 
     async def close(self) -> None:
         await self.client.close()
 
     async def renew_credentials(self) -> None:
-        await _load(self.settings, self.context, self.kubeconfig)
+        self._impersonation = (await _load(self.settings, self.context, self.kubeconfig)).impersonation
+
+    async def impersonate(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A middleware for every session, so that the requests which libraries make are covered too."""
+        request.headers.extend(self._impersonation)
+        return await send(request)
 
     async def headers(self) -> dict[str, str]:
         auth = (await self.settings.auth_settings()).get("BearerToken")
@@ -184,22 +199,32 @@ class Kube:
         return int((await self.request("PUT", path, body, **options))["metadata"]["resourceVersion"])
 
 
-async def _load(settings: Configuration, context: str | None, kubeconfig: str) -> tuple[str | None, str]:
-    """Returns the context that was used, so that a later `use-context` moves nothing, and its namespace."""
+async def _load(settings: Configuration, context: str | None, kubeconfig: str) -> _Loaded:
     path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     try:
         if _exists(path):
             # Of several files kubectl takes the first that names a context, and the library the last.
-            files = kube_config.KubeConfigMerger(path).config_files.values()
+            merged = kube_config.KubeConfigMerger(path)
+            files = merged.config_files.values()
             context = context or next(filter(None, (each.get("current-context") for each in files)), None)
-            loader = await config.load_kube_config(path, context, settings, persist_config=False)
-            return context, loader.current_context["context"].get("namespace") or "default"
+            loader = kube_config.KubeConfigLoader(merged.config, active_context=context)
+            chosen = loader.current_context["context"]
+            # Read first, so that a fault in it leaves no new credentials without their impersonation.
+            acting = impersonation(_user(merged, chosen.get("user")))
+            await loader.load_and_set(settings)
+            return _Loaded(context=context, namespace=chosen.get("namespace") or "default", impersonation=acting)
         if kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise ConfigError(f"there is no file {path}")
         config.load_incluster_config(settings)
-        return None, own_namespace("default")
+        return _Loaded(context=None, namespace=own_namespace("default"))
     except yaml.YAMLError, TypeError, AttributeError, KeyError, ValueError:
         raise ConfigError(f"{path} is not a kubeconfig") from None
+
+
+def _user(merged: kube_config.KubeConfigMerger, name: str | None) -> Json:
+    """As with its credentials, the first file that has the user gives all of it."""
+    users = (user for file in merged.config_files.values() for user in file.get("users") or ())
+    return next((user.get("user") or {} for user in users if user["name"] == name), {})
 
 
 def _exists(kubeconfig: str) -> bool:

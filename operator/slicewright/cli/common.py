@@ -130,6 +130,7 @@ def invocation(verb: str, name: str = "") -> str:
     """A command to suggest, as this user would have to type it."""
     import shlex
 
-    flags = [(flag, value) for flag, key in (("--context", "context"), ("-n", "namespace")) if (value := given(key))]
+    options = {"--kubeconfig": "kubeconfig", "--context": "context", "-n": "namespace"}
+    flags = [(flag, value) for flag, key in options.items() if (value := given(key))]
     words = [verb, *filter(None, [name]), *(word for pair in flags for word in pair)]
     return f"{click.get_current_context().find_root().info_name} {shlex.join(words)}"
