@@ -91,7 +91,7 @@ def storage_for(job: Job, template: Json, option: Option, cluster: Cluster) -> S
 def _claim(storage: Storage, job: Job, source: Json, pods: int, cluster: Cluster) -> None:
     name = str(source.get("claimName"))
     claim = cluster[CLAIMS].get(f"{job.namespace}/{name}")
-    if not claim or claim.deleting:
+    if not claim or claim.deleting or claim.scratch_of:
         problem = f"There is no PersistentVolumeClaim {excerpt(name, 253)} in namespace {job.namespace}."
         storage.lack(Reason.CLAIM_NOT_FOUND, problem, "Create it; the job then goes on.")
         return

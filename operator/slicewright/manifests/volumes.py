@@ -118,3 +118,8 @@ def hand_over(disk: Disk, claim: Claim, seat: Seat) -> Write:
         "spec": {"claimRef": holder, "persistentVolumeReclaimPolicy": "Retain"},
     }
     return Write(resource=DISK, name=disk.name, patch=patch)
+
+
+def release(disk: Disk) -> Write:
+    """Kubernetes takes a volume whose claim has another uid for released, and the disk driver then deletes it."""
+    return Write(resource=DISK, name=disk.name, patch={"spec": {"claimRef": {"uid": "released-by-slicewright"}}})

@@ -52,17 +52,20 @@ class Claim:
     node: str = ""  # where the scheduler wants its disk
     seat: Seat | None = None  # of a pod's claim for a retained disk
     order: bool = False  # we made it, to have a retained disk made
+    scratch_of: str = ""  # the uid of the pod whose scratch disk it has
 
 
 def read_claim(obj: Json) -> Claim | None:
     meta, spec = obj["metadata"], obj["spec"]
     marks, storage_class = meta.get("labels") or {}, spec.get("storageClassName") or ""
     ours = kinds.is_ours(obj) and storage_class.startswith(CLASS_PREFIX)
-    pod = next((ref["name"] for ref in meta.get("ownerReferences") or () if ref["kind"] == "Pod"), "")
-    source, rank, seat = spec.get("dataSourceRef") or {}, _RANK_IN_POD_NAME.search(pod), None
+    pod: Json = next((ref for ref in meta.get("ownerReferences") or () if ref["kind"] == "Pod"), {})
+    source, rank, seat = spec.get("dataSourceRef") or {}, _RANK_IN_POD_NAME.search(pod.get("name", "")), None
+    phase = (obj.get("status") or {}).get("phase", "Pending")
+    scratch = ours and VOLUME_LABEL in marks and not source and phase == "Bound"
     if ours and rank and source.get("apiGroup") == labels.GROUP:
         seat = Seat(meta["namespace"], marks[labels.JOB], marks[VOLUME_LABEL], rank[1])
-    elif pod:
+    elif pod and not scratch:
         return None
     return Claim(
         namespace=meta["namespace"],
@@ -72,12 +75,13 @@ def read_claim(obj: Json) -> Claim | None:
         size=spec["resources"]["requests"]["storage"],
         storage_class=storage_class,
         disk=spec.get("volumeName", ""),
-        phase=(obj.get("status") or {}).get("phase", "Pending"),
+        phase=phase,
         block=spec.get("volumeMode") == "Block",
         deleting="deletionTimestamp" in meta,
         node=(meta.get("annotations") or {}).get(SELECTED_NODE, ""),
         seat=seat,
         order=ours and meta["name"].endswith(ORDER_SUFFIX),
+        scratch_of=pod.get("uid", "") if scratch else "",
     )
 
 
@@ -94,6 +98,7 @@ class Disk:
     holder: str = ""  # the uid of the claim that has it, or had it last
     bound: bool = False
     seat: Seat | None = None
+    scratch: bool = False  # of one of our classes, and deleted once no claim has it
 
 
 def read_disk(obj: Json) -> Disk | None:
@@ -102,7 +107,9 @@ def read_disk(obj: Json) -> Disk | None:
     seat = Seat(*(marks[key] for key in SEAT_LABELS)) if marks.keys() >= set(SEAT_LABELS) else None
     storage_class = spec.get("storageClassName", "")
     scratch = storage_class.startswith(CLASS_PREFIX) and not seat and not claim.get("name", "").endswith(ORDER_SUFFIX)
-    if scratch or "deletionTimestamp" in meta:
+    bound = (obj.get("status") or {}).get("phase") == "Bound"
+    # Only a scratch disk that we may have to release is of interest.
+    if "deletionTimestamp" in meta or (scratch and not (bound and spec["persistentVolumeReclaimPolicy"] == "Delete")):
         return None
     terms = (spec.get("nodeAffinity") or {}).get("required", {}).get("nodeSelectorTerms", ())
     rules = (rule for term in terms for rule in term.get("matchExpressions", ()) if rule["operator"] == "In")
@@ -114,9 +121,14 @@ def read_disk(obj: Json) -> Disk | None:
         size=quantity(spec["capacity"]["storage"]),
         zones=frozenset(zone for rule in rules if rule["key"] in _ZONE_KEYS for zone in rule["values"]),
         holder=claim.get("uid", ""),
-        bound=(obj.get("status") or {}).get("phase") == "Bound",
+        bound=bound,
         seat=seat,
+        scratch=scratch,
     )
+
+
+def is_scratch(view: object) -> bool:
+    return (isinstance(view, Claim) and bool(view.scratch_of)) or (isinstance(view, Disk) and view.scratch)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

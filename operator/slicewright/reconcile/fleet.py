@@ -6,9 +6,11 @@ from typing import Any
 
 from slicewright.adapters.kube import ApiError, Kube
 from slicewright.decide.disks import has_disks, plan_classes, plan_retained
+from slicewright.decide.scratch import plan_scratch
 from slicewright.model import kinds, labels
-from slicewright.model.children import JOBSETS, WORKLOADS, JobSet, Workload
+from slicewright.model.children import JOBSETS, PODS, WORKLOADS, JobSet, Pod, Workload
 from slicewright.model.cluster import Cluster
+from slicewright.model.facilities import is_scratch
 from slicewright.model.job import JOBS, Job
 from slicewright.model.kinds import Source
 from slicewright.model.kueue import FLAVORS
@@ -35,6 +37,7 @@ class FleetKeeper:
         world[WORKLOADS].listeners.append(self._on_workload)
         world[JOBS].listeners.append(self._on_job)
         world[JOBSETS].listeners.append(self._on_job)
+        world[PODS].listeners.append(self._on_pod)
 
     def wake(self, namespace: str | None = "") -> None:
         """The namespace's waiting jobs look again too. None leaves that to what the pass finds."""
@@ -42,8 +45,18 @@ class FleetKeeper:
         # Nodes come and go in pools, so a large fleet is given a moment to settle.
         self.queue.wake_in(_KEY, min(0.01 + len(self._world[NODES].views) / 20_000, 0.25))
 
-    def _on_change(self, source: Source[Any], key: str, *_: object) -> None:
-        self.wake(None if source is NODES else key if source is NAMESPACES else key.rpartition("/")[0])
+    def _on_change(self, source: Source[Any], key: str, old: object, new: object) -> None:
+        if source is NODES or all(view is None or is_scratch(view) for view in (old, new)):
+            self.wake(None)
+        else:
+            self.wake(key if source is NAMESPACES else key.rpartition("/")[0])
+
+    def _on_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        """A pod's end may be seen after its JobSet's, and its scratch disks wait for both."""
+        if new and not new.live and (not old or old.live):
+            jobset = self._world[JOBSETS].views.get(f"{key.partition('/')[0]}/{new.jobset}")
+            if not jobset or (jobset.result and has_disks(jobset)):
+                self.wake(None)
 
     def _on_job(self, _: str, old: Job | JobSet | None, new: Job | JobSet | None) -> None:
         if has_disks(old) or has_disks(new):
@@ -63,7 +76,7 @@ class FleetKeeper:
         self._report(cluster)
         failure = None
         # One object that Kueue refuses must not hold up the quota of the others.
-        for write in (*cluster.fleet.writes, *plan_classes(cluster), *plan_retained(cluster)):
+        for write in (*cluster.fleet.writes, *plan_classes(cluster), *plan_retained(cluster), *plan_scratch(cluster)):
             verb = "Creating" if write.body else "Updating" if write.patch else "Deleting"
             log.info("%s %s %s", verb, write.resource.kind, write.name)
             try:
