@@ -34,8 +34,9 @@ def submit(
     """
     load_client()
     from slicewright.cli.files import in_namespace
-    from slicewright.client import submission
+    from slicewright.client import stored_source, submission
     from slicewright.client.manifest import mistake
+    from slicewright.model.source import shipped
 
     wanted = flags.manifests(described)
     if follow and len(wanted) > 1:
@@ -45,12 +46,16 @@ def submit(
     if dry_run:
         if fault := next(filter(None, (mistake(job) for job, _ in wanted)), None):
             raise Problem(fault.message)
+        if any(shipped(job["spec"].get("podTemplate") or {}) for job, source in wanted if not source):
+            click.echo("This output does not hold the job's code, and kubectl copies none. Add --source.", err=True)
         _print([each for job, source in wanted for each in (source, job) if each], output or "yaml")
         return
 
     async def work(client: AsyncClient) -> None:
         session, namespace = await client.connect()
-        ready = [(in_namespace(job, namespace), source and in_namespace(source, namespace)) for job, source in wanted]
+        placed = [(in_namespace(job, namespace), source and in_namespace(source, namespace)) for job, source in wanted]
+        # All code is read first, since replacing one job may delete what another names.
+        ready = [await stored_source.with_own_code(session, job, source) for job, source in placed]
         # Of several jobs, none is made unless all can be.
         for manifest, source in ready if len(ready) > 1 else ():
             await submission.rehearse(session, manifest, source, replace=replace)

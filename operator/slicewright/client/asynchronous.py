@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, Self
 
-from slicewright.client import submission
+from slicewright.client import stored_source, submission
 from slicewright.client.errors import JobNotFound, SlicewrightError, WaitTimeout
 from slicewright.client.job import Job
 from slicewright.client.logs import LogLine, Ranks, Reader
@@ -77,6 +77,7 @@ class AsyncClient:
         """Creates the job, or returns it if it exists with the same spec. `fields` are laid over `spec`.
 
         Raises JobExists if a different job has the name. `replace` deletes whichever job has it, and so runs again.
+        Without `source`, the job gets a copy of any shipped code that `spec` names.
         """
         if isinstance(env := fields.get("env"), Mapping):
             fields["env"] = [{"name": key, "value": str(value)} for key, value in env.items()]
@@ -90,6 +91,7 @@ class AsyncClient:
             from slicewright.client.source import pack
 
             manifest, files = (await asyncio.to_thread(pack, source)).attach(manifest)
+        manifest, files = await stored_source.with_own_code(session, manifest, files)
         return (await submission.submit(session, manifest, files, replace=replace))[0]
 
     async def get(self, name: str) -> Job:

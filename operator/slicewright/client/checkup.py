@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 import yaml
 
 from slicewright.adapters.gke import Google
-from slicewright.client import submission, survey
+from slicewright.client import survey
 from slicewright.client.errors import SlicewrightError
 from slicewright.client.kinds import CONFIG_MAP, DEPLOYMENT, LEASE
 from slicewright.client.session import Session
@@ -80,7 +80,7 @@ async def _configuration(session: Session, kueue: Json) -> Json | None:
 async def _probe(session: Session, resource: kinds.Resource, body: Json) -> str:
     """A dry run reaches the controller's webhook, and so shows whether it is alive. Returns the error if it is not."""
     try:
-        await submission.create(session, resource, body, dry_run=True)
+        await session.create(resource, body, dry_run=True)
     except SlicewrightError as error:
         _, failed, words = str(error).partition("failed calling webhook")
         return excerpt(failed + words, 240)

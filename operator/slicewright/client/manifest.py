@@ -14,6 +14,7 @@ from slicewright.model.cluster import Cluster
 from slicewright.model.job import read_job
 from slicewright.model.refusal import Refusal
 from slicewright.model.schema import DNS_NAME
+from slicewright.model.source import without_home
 from slicewright.model.spec import JobSpec
 from slicewright.model.values import Json, excerpt, listed, slug
 
@@ -122,8 +123,12 @@ def mistake(manifest: Json, cluster: Cluster | None = None) -> Refusal | None:
 
 def same_work(one: Json, other: Json) -> bool:
     """Whether two specs say the same, however they spell it. Suspending a job does not make it another."""
+
+    def work(spec: Json) -> Json:
+        template = without_home(spec.get("podTemplate") or {})
+        return JobSpec.model_validate(spec | {"suspend": False, "podTemplate": template}).dump()
+
     try:
-        first, second = (JobSpec.model_validate(each | {"suspend": False}).dump() for each in (one, other))
+        return work(one) == work(other)
     except ValidationError:
         return False
-    return first == second

@@ -74,6 +74,8 @@ class Session:
         status, words = error.status, error.message.removesuffix(".")
         if status == 401:
             return Forbidden(f"The cluster at {host} refuses your credentials. Log in to it again.", status)
+        if status == 403 and " cannot impersonate " in words:
+            return Forbidden(f"{words}. Remove `as` from the kubeconfig, or ask an administrator to allow it.", status)
         if status == 403:
             need = "the view role in the whole cluster" if "cluster scope" in words else "the edit role there"
             remedy = f" Ask an administrator for {need}." if " cannot " in words else ""
@@ -93,6 +95,17 @@ class Session:
             return await self.call(lambda kube: kube.request("GET", resource.path(namespace, name)), resource)
         except SlicewrightError as error:
             if error.status != 404 or isinstance(error, NotInstalled):
+                raise
+            return None
+
+    async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json | None:
+        """None if the name is taken."""
+        query = {"fieldValidation": "Strict", "fieldManager": "slicewright-client", "dryRun": "All" if dry_run else ""}
+        path = resource.path(body["metadata"].get("namespace", ""))
+        try:
+            return await self.call(lambda kube: kube.request("POST", path, body, query=query), resource)
+        except SlicewrightError as error:
+            if error.status != 409:
                 raise
             return None
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from slicewright.client.errors import InvalidJob
-from slicewright.client.kinds import CONFIG_MAP
+from slicewright.client.stored_source import config_map
 from slicewright.manifests.merge import overlay
-from slicewright.model import labels
+from slicewright.model.source import VOLUME, Shipped, without_home
 from slicewright.model.values import Json, digest, listed
 
 MOUNT_PATH = "/source"
@@ -51,16 +51,15 @@ class Source:
             data[f"f{number}"] = base64.b64encode(content).decode()
             items.append({"key": f"f{number}", "path": path} | ({"mode": 0o755} if executable else {}))
         meta, spec = job["metadata"], job["spec"]
-        name = f"{meta['name']}-source-{digest(data)}"
-        mount = {"name": "slicewright-source", "mountPath": MOUNT_PATH, "readOnly": True}
+        code = Shipped(job=meta["name"], digest=digest(data), namespace=meta.get("namespace", ""))
+        mount = {"name": VOLUME, "mountPath": MOUNT_PATH, "readOnly": True}
         pod = {
             "containers": [{"name": "main", "workingDir": MOUNT_PATH, "volumeMounts": [mount]}],
-            "volumes": [{"name": mount["name"], "configMap": {"name": name, "items": items}}],
+            "volumes": [{"name": VOLUME, "configMap": {"name": code.config_map, "items": items}}],
         }
         # Laid over the user's template and not under it, which would use up its directives to delete.
-        template = overlay(spec.get("podTemplate") or {}, {"spec": pod})
-        head = CONFIG_MAP.new(name, meta.get("namespace", ""), labels={labels.JOB: meta["name"]})
-        return job | {"spec": spec | {"podTemplate": template}}, head | {"immutable": True, "binaryData": data}
+        template = overlay(without_home(spec.get("podTemplate") or {}), {"spec": pod})
+        return job | {"spec": spec | {"podTemplate": template}}, config_map(code, {"binaryData": data})
 
 
 def pack(folder: str | os.PathLike[str]) -> Source:

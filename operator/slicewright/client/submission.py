@@ -1,8 +1,8 @@
 """Creating and deleting a job, in steps that may each be repeated."""
 
-import asyncio
 from contextlib import aclosing
 
+from slicewright.client import stored_source
 from slicewright.client.errors import Forbidden, InvalidJob, JobExists, SlicewrightError
 from slicewright.client.job import Job
 from slicewright.client.kinds import CONFIG_MAP
@@ -10,22 +10,9 @@ from slicewright.client.manifest import mistake, same_work
 from slicewright.client.session import DELETED, LISTED, Session
 from slicewright.model import kinds
 from slicewright.model.cluster import Cluster
-from slicewright.model.kinds import Resource
 from slicewright.model.nodes import read_node
 from slicewright.model.refusal import Reason
 from slicewright.model.values import Json
-
-
-async def create(session: Session, resource: Resource, body: Json, *, dry_run: bool = False) -> Json | None:
-    """None if the name is taken."""
-    query = {"fieldValidation": "Strict", "fieldManager": "slicewright-client", "dryRun": "All" if dry_run else ""}
-    path = resource.path(body["metadata"].get("namespace", ""))
-    try:
-        return await session.call(lambda kube: kube.request("POST", path, body, query=query), resource)
-    except SlicewrightError as error:
-        if error.status != 409:
-            raise
-        return None
 
 
 async def vet(session: Session, manifest: Json) -> None:
@@ -47,8 +34,8 @@ async def rehearse(session: Session, manifest: Json, files: Json | None, *, repl
     """Raises what `submit` would, and changes nothing. Returns whether the name is free."""
     await vet(session, manifest)
     if files:
-        await create(session, CONFIG_MAP, files, dry_run=True)
-    free = await create(session, kinds.JOB, manifest, dry_run=True) is not None
+        await session.create(CONFIG_MAP, files, dry_run=True)
+    free = await session.create(kinds.JOB, manifest, dry_run=True) is not None
     meta = manifest["metadata"]
     if not free and not replace and (found := await session.get(kinds.JOB, meta["namespace"], meta["name"])):
         _insist_on_same(found, manifest)
@@ -65,14 +52,19 @@ def _insist_on_same(found: Json, manifest: Json) -> None:
 
 
 async def submit(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> tuple[Job, bool]:
-    """The job, and whether it is new. What takes several writes is first tried in a dry run."""
+    """The job, and whether it is new. What takes several writes is first tried in a dry run.
+
+    `manifest` and `files` come from `stored_source.with_own_code`.
+    """
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not files and not replace:
         await vet(session, manifest)
     elif not await rehearse(session, manifest, files, replace=replace) and replace:
+        if files:
+            await stored_source.keep(session, files)
         await delete(session, namespace, name, wait=True)
     while True:
-        made = await create(session, kinds.JOB, manifest)
+        made = await session.create(kinds.JOB, manifest)
         found = made or await session.get(kinds.JOB, namespace, name)
         if found and "deletionTimestamp" in found["metadata"]:
             await _gone(session, Job(found))
@@ -82,22 +74,8 @@ async def submit(session: Session, manifest: Json, files: Json | None, *, replac
             break
     job = Job(found)
     if files:
-        await _give(session, files, job)
+        await stored_source.give(session, files, job)
     return job, made is not None
-
-
-async def _give(session: Session, files: Json, job: Job) -> None:
-    """The ConfigMap comes second and is born with its owner, so that no interruption leaves one behind."""
-    owner = {"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}
-    body = files | {"metadata": files["metadata"] | {"ownerReferences": [owner]}}
-    name = files["metadata"]["name"]
-    while not await create(session, CONFIG_MAP, body):
-        found = await session.get(CONFIG_MAP, job.namespace, name)
-        if found and all(each["uid"] == job.uid for each in found["metadata"].get("ownerReferences", ())):
-            return
-        # It belongs to an earlier job of this name, and the garbage collector could take it at any moment.
-        await session.call(lambda kube: kube.delete(CONFIG_MAP, job.namespace, name), CONFIG_MAP)
-        await asyncio.sleep(0.1)
 
 
 async def delete(session: Session, namespace: str, name: str, *, wait: bool) -> bool:

@@ -16,6 +16,7 @@ from slicewright.model.cluster import Cluster
 from slicewright.model.cron import Cron, CronStatus, Result
 from slicewright.model.job import Job
 from slicewright.model.refusal import Reason
+from slicewright.model.source import shipped
 from slicewright.model.status import FINAL, Condition, JobStatus, Phase
 from slicewright.model.values import Json, listed, seconds, stamp
 
@@ -65,6 +66,8 @@ def advance_cron(
         state, message = State.INVALID_TEMPLATE, f"Each job would fail with {rehearsal.reason}: {rehearsal.message}"
     elif rejected:
         state, message = State.INVALID_TEMPLATE, f"The API server refuses what the template makes: {rejected}"
+    elif borrowed := _borrowed_code(cron):
+        state, message = State.INVALID_TEMPLATE, borrowed
     elif cron.timing.suspend:
         state, message = State.SUSPENDED, "No job is created until spec.suspend is unset."
     else:
@@ -73,6 +76,18 @@ def advance_cron(
         message = f"{message} The next run is at {status.next_schedule_time}.".strip()
     _close_books(cron, status, state, message, rehearsal, now)
     return step
+
+
+def _borrowed_code(cron: Cron) -> str:
+    """The operator may not read ConfigMaps, so it cannot copy the code that a submitted job owns."""
+    code = shipped(cron.sample.spec.pod_template)
+    if not code or not code.namespace:
+        return ""
+    return (
+        f"The template uses the code of job {code.job}, which is deleted with that job. Give the schedule its own: "
+        f"run slicewright submit {cron.sample.name} -f JOB.yaml --source DIR --dry-run, apply the ConfigMap that it "
+        "prints, and use the spec that it prints as the template."
+    )
 
 
 def _take_stock(cron: Cron, jobs: Iterable[Job], step: CronStep, now: float) -> list[Job]:
