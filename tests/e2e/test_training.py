@@ -10,6 +10,7 @@ from tests.support.objects import A3_MEGA, CPU, V6E_2X2, V6E_4X4
 from tests.support.training import FLEET, VPCS, add_claim, address, container, disk, environment, networks
 
 ROOT = Path(__file__).parents[2]
+SCRATCH = {"scratchLocation": "gs://acme/tmp"}
 EXAMPLES = ("jax-*", "torchrun-*", "hyperdisk-*", "shared-storage*", "pathways*")
 
 
@@ -83,7 +84,7 @@ def test_jobs_run_in_a_restricted_namespace(cluster):
     bucket = {"name": "corpus", "mountPath": "/corpus", "bucket": "gs://acme"}
     jobs = {
         "disks": {"accelerator": "v6e-4", "volumes": [disk(), bucket], "podTemplate": helper},
-        "pathways": {"accelerator": "v6e-4", "pathways": {}},
+        "pathways": {"accelerator": "v6e-4", "pathways": SCRATCH},
         "gpus": {"accelerator": "h100-mega-80gb-8", "nodes": 2},
     }
     for name, spec in jobs.items():
@@ -95,7 +96,7 @@ def test_jobs_run_in_a_restricted_namespace(cluster):
 def test_pathways_waits_for_a_cpu_node_outlives_a_worker_and_ends_with_its_head(cluster):
     cluster.add_pools(V6E_2X2 | {"nodes": 2})
     retry = {"maxFailures": 1, "backoffSeconds": 0}
-    cluster.submit("train", accelerator="v6e-4", slices=2, pathways={"elasticSlices": 1}, retry=retry)
+    cluster.submit("train", accelerator="v6e-4", slices=2, pathways=SCRATCH | {"elasticSlices": 1}, retry=retry)
     cluster.wait_job("train", "Pending", "NoMatchingHardware", message="head needs a CPU node")
     assert not cluster.jobsets("train")
     cluster.add_pools(CPU)

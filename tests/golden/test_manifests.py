@@ -25,6 +25,7 @@ def hosts(machine, **pool):
 
 BUCKET = {"name": "corpus", "mountPath": "/corpus", "bucket": "gs://acme/c4", "readOnly": True}
 PATHWAYS = {"scratchLocation": "gs://acme/tmp", "elasticSlices": 1, "colocatedPythonImage": "example.com/python:v1"}
+HEADLESS = {"scratchLocation": "gs://acme/tmp", "headless": True}
 CASES = {
     "v3": tpu("ct3p-hightpu-4t", "4x4"),
     "v4": tpu("ct4p-hightpu-4t", "2x2x2"),
@@ -36,7 +37,7 @@ CASES = {
         {"accelerator": "v6e-16", "volumes": [disk(iops=7000), disk("kept", retain=True), BUCKET]},
     ),
     "v6e-pathways": ([V6E_4X4, CPU], {"accelerator": "v6e-16", "slices": 2, "pathways": PATHWAYS}),
-    "v6e-pathways-headless": ([V6E_4X4, CPU], {"accelerator": "v6e-16", "pathways": {"headless": True}}),
+    "v6e-pathways-headless": ([V6E_4X4, CPU], {"accelerator": "v6e-16", "pathways": HEADLESS}),
     "tpu7x": ([CUBES | {"count": 2}], {"accelerator": "tpu7x-4x4x8"}),
     "n1-t4": (hosts("n1-standard-8", gpus={"type": "nvidia-tesla-t4"})[0], {"accelerator": "t4-1"}),
     "g2": hosts("g2-standard-24"),

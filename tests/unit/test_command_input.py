@@ -59,7 +59,13 @@ def test_flags_become_fields(tmp_path):
             {"name": "scratch", "mountPath": "/scratch", "hyperdiskBalanced": {"size": "500Gi"}},
         ],
     }
-    assert yaml.safe_load(offline(*FLAGS, "--pathways").stdout)["spec"]["pathways"] == {}
+    pathways = offline(*FLAGS, "--pathways", "--pathways-scratch", "acme/tmp").stdout
+    assert yaml.safe_load(pathways)["spec"]["pathways"] == {"scratchLocation": "gs://acme/tmp"}
+
+
+@pytest.mark.parametrize("flags", ["--pathways", "--headless", "--elastic-slices=1"])
+def test_pathways_needs_a_scratch_folder(flags):
+    assert "--pathways-scratch" in offline(*FLAGS, flags, code=1).stderr
 
 
 SAVED = {

@@ -28,7 +28,8 @@ from tests.support.training import (
 H100 = {"accelerator": "h100-80gb-8", "nodes": 2}
 H200 = {"accelerator": "h200-141gb-8", "nodes": 2}
 GB200 = {"accelerator": "gb200-4", "nodes": 2}
-PATHWAYS = {"accelerator": "v6e-16", "pathways": {}}
+SCRATCH = {"scratchLocation": "gs://acme/tmp"}
+PATHWAYS = {"accelerator": "v6e-16", "pathways": SCRATCH}
 HOST, SLICE = "batch.kubernetes.io/job-completion-index", "jobset.sigs.k8s.io/job-index"
 
 
@@ -185,7 +186,7 @@ def test_pathways_takes_every_field_of_the_pod():
         | {"serviceAccountName": "me", "imagePullSecrets": [{"name": "key"}], "podTemplate": template}
         | {"resources": {"requests": {"cpu": 3}}, "env": [{"name": "JAX_PLATFORMS", "value": "cpu,proxy"}]}
         | {"volumes": [{"name": "data", "mountPath": "/data", "bucket": "gs://acme"}]}
-        | {"pathways": {"proxyArgs": ["--gcs_scratch_location=gs://b/c d"]}}
+        | {"pathways": SCRATCH | {"proxyArgs": ["--gcs_scratch_location=gs://b/c d"]}}
     )
     head, worker = pod_of(objects, 0), pod_of(objects)
     for pod, name in ((head, "main"), (worker, "pathways-worker")):
@@ -209,7 +210,15 @@ REFUSED = {
     "a command when headless": ({"pathways": {"headless": True}, "command": ["x"]}, "InvalidSpec", "use command"),
     "a disk for each pod": ({"volumes": [disk()]}, "InvalidVolume", "Use a bucket"),
     "a head larger than any node": ({"resources": {"requests": {"cpu": 30}}}, "PodTooLarge", "36 CPUs"),
-    "a head with no node": ({"pathways": {"headNodeSelector": {"a": "b"}}}, "NoMatchingHardware", "needs a CPU node"),
+    "a head with no node": ({"pathways": SCRATCH | {"headNodeSelector": {"a": "b"}}}, "NoMatchingHardware", "CPU node"),
+    "no scratch folder": ({"pathways": {}}, "InvalidSpec", "scratchLocation is required"),
+    "a blank one": ({"pathways": {"scratchLocation": " "}}, "InvalidSpec", "is no Cloud Storage folder"),
+    "xpk's": ({"pathways": {"scratchLocation": "cloud-pathways-staging/tmp"}}, "InvalidSpec", "not yours"),
+    "xpk's in a flag": (
+        {"pathways": SCRATCH | {"workerArgs": ["--gcs_scratch_location=gs://cloud-pathways-staging"]}},
+        "InvalidSpec",
+        "not yours",
+    ),
 }
 
 

@@ -14,7 +14,6 @@ from slicewright.model.training import Pathways
 from slicewright.model.values import Json
 
 PROXY, MANAGER, SERVER, COLOCATED = "pathways-proxy", "pathways-rm", "pathways-worker", "colocated-python-sidecar"
-_SCRATCH = "gs://cloud-pathways-staging/tmp"
 _PROXY_PORT, _MANAGER_PORT = 29000, 29001
 _ABOUT_TPU_HOSTS = ("nodeSelector", "affinity", "topologySpreadConstraints", "resourceClaims")
 _SHARED_TMP = {"name": pod.OWN_PREFIX + "tmp", "mountPath": "/tmp"}
@@ -107,7 +106,7 @@ def _server(
     name: str, settings: Pathways, images: Mapping[str, str], ports: list[int], flags: list[str], theirs: list[str]
 ) -> Json:
     proxy = settings.proxy_image or images["pathways-proxy"]
-    ours = [f"--server_port={ports[0]}", f"--gcs_scratch_location={settings.scratch_location or _SCRATCH}", *flags]
+    ours = [f"--server_port={ports[0]}", f"--gcs_scratch_location={settings.scratch_location}", *flags]
     replaced = {flag.partition("=")[0] for flag in theirs}
     return {
         "name": name,

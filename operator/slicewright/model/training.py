@@ -17,6 +17,17 @@ _DISTINCT_PATHS = (
     "self.all(a, self.exists_one(b, a.mountPath == b.mountPath))",
     "two volumes have the same mountPath: give each its own",
 )
+SCRATCH_REQUIRED = (
+    "pathways.scratchLocation is required.",
+    "Set it to a Cloud Storage folder that the job's ServiceAccount can write to, such as gs://my-bucket/pathways "
+    "(with slicewright submit: --pathways-scratch).",
+)
+# Not a required field, which would refuse edits of the jobs that were stored without it.
+_HAS_SCRATCH: Json = {
+    "rule": "has(self.scratchLocation) || (oldSelf.hasValue() && !has(oldSelf.value().scratchLocation))",
+    "optionalOldSelf": True,
+    "message": " ".join(SCRATCH_REQUIRED),
+}
 _BY_NAME: Json = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
@@ -69,10 +80,12 @@ class Volume(Model):
 
 
 class Pathways(Model):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [_HAS_SCRATCH]})
+
     headless: bool = False
     """Runs only Pathways, for a client elsewhere, until the job is stopped. The job's image is not run."""
     scratch_location: Bucket | None = None
-    """A gs:// folder for Pathways' temporary files. Default: gs://cloud-pathways-staging/tmp."""
+    """Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs."""
     elastic_slices: int = Field(0, ge=0, le=1024)
     """How many slices may be missing while the program goes on. Default: 0."""
     max_slice_restarts: int | None = Field(None, ge=0, le=10_000)

@@ -41,7 +41,7 @@ spec:
             containers:
             - name: pathways-proxy
               image: us-docker.pkg.dev/cloud-tpu-v2-images/pathways/proxy_server:latest
-              args: [--server_port=29000, '--gcs_scratch_location=gs://cloud-pathways-staging/tmp', '--resource_manager_address=train-0c18f-1-pathways-head-0-0.train-0c18f-1:29001']
+              args: [--server_port=29000, '--gcs_scratch_location=gs://acme/tmp', '--resource_manager_address=train-0c18f-1-pathways-head-0-0.train-0c18f-1:29001']
               ports:
               - {containerPort: 29000}
               terminationMessagePolicy: FallbackToLogsOnError
@@ -52,8 +52,8 @@ spec:
                 limits: {memory: 100G}
             - name: pathways-rm
               image: us-docker.pkg.dev/cloud-tpu-v2-images/pathways/server:latest
-              args: [--server_port=29001, '--gcs_scratch_location=gs://cloud-pathways-staging/tmp', --node_type=resource_manager,
-                --instance_count=1, '--instance_type=tpuv6e:4x4']
+              args: [--server_port=29001, '--gcs_scratch_location=gs://acme/tmp', --node_type=resource_manager, --instance_count=1,
+                '--instance_type=tpuv6e:4x4']
               ports:
               - {containerPort: 29001}
               - {containerPort: 29002}
@@ -98,7 +98,7 @@ spec:
             containers:
             - name: pathways-worker
               image: us-docker.pkg.dev/cloud-tpu-v2-images/pathways/server:latest
-              args: [--server_port=29005, '--gcs_scratch_location=gs://cloud-pathways-staging/tmp', '--resource_manager_address=train-0c18f-1-pathways-head-0-0.train-0c18f-1:29001']
+              args: [--server_port=29005, '--gcs_scratch_location=gs://acme/tmp', '--resource_manager_address=train-0c18f-1-pathways-head-0-0.train-0c18f-1:29001']
               ports:
               - {containerPort: 29005}
               - {containerPort: 29006}

@@ -137,7 +137,7 @@ spec:
                   scratchLocation:
                     maxLength: 1024
                     type: string
-                    description: 'A gs:// folder for Pathways'' temporary files. Default: gs://cloud-pathways-staging/tmp.'
+                    description: Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs.
                   elasticSlices:
                     description: 'How many slices may be missing while the program goes on. Default: 0.'
                     maximum: 1024
@@ -185,6 +185,11 @@ spec:
                     maxProperties: 32
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: 'pathways.scratchLocation is required. Set it to a Cloud Storage folder that the job''s ServiceAccount
+                    can write to, such as gs://my-bucket/pathways (with slicewright submit: --pathways-scratch).'
+                  optionalOldSelf: true
+                  rule: has(self.scratchLocation) || (oldSelf.hasValue() && !has(oldSelf.value().scratchLocation))
                 description: 'Runs the job under Pathways: the container on a CPU node, and Pathways workers on the TPUs.'
               accelerator:
                 description: A sized name (v6e-16, h100-80gb-8), a family (v6e, l4), a GKE label value or a machine type.
