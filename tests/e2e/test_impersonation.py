@@ -87,6 +87,27 @@ def test_renewed_credentials_act_as_the_user_that_the_kubeconfig_then_names(bare
             client.list()
 
 
+def test_a_renewal_whose_impersonation_cannot_be_sent_is_refused(bare_cluster, tmp_path):
+    path = acting(tmp_path / "config", bare_cluster.kubeconfig, {"token": "expired", "as": "bob"})
+    with Client(kubeconfig=path) as client:
+        with pytest.raises(Forbidden, match="refuses your credentials"):
+            client.list()
+        acting(path, bare_cluster.kubeconfig, {"as-groups": ["vision"]})
+        for _ in range(2):
+            with pytest.raises(Forbidden, match="refuses your credentials"):
+                client.list()
+
+
+def test_the_files_that_a_kubeconfig_names_are_found_beside_it(bare_cluster, tmp_path):
+    config = yaml.safe_load(bare_cluster.kubeconfig.read_text())
+    (tmp_path / "token").write_text(bare_cluster.connection.token)
+    (tmp_path / "ca.crt").write_text(bare_cluster.connection.ca)
+    config["users"][0]["user"] = {"tokenFile": "token", "as": "bob"}
+    config["clusters"][0]["cluster"] = {"server": bare_cluster.connection.server, "certificate-authority": "ca.crt"}
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    assert whoami(kubeconfig=tmp_path / "config")["username"] == "bob"
+
+
 def test_watches_and_logs_have_the_rights_of_the_groups(cluster, tmp_path):
     cluster.add_pools(V6E_2X2)
     cluster.kubectl("create", "rolebinding", "editors", "--clusterrole=edit", "--group=vision")
@@ -126,9 +147,8 @@ def test_the_operator_watches_leads_and_writes_as_the_impersonated_user(bare_clu
     cluster.add_pools(V6E_2X2)
     user = {"token": deputy_token(cluster), "as": f"system:serviceaccount:{SYSTEM}:slicewright"}
     acting(operator.kubeconfig, operator.kubeconfig, user)
-    cluster.wait_for(
-        lambda: not cluster.kubectl("--kubeconfig", operator.kubeconfig, "get", "--raw=/api", check=False).returncode
-    )
+    ask = ("get", "ajob", "--token", user["token"], "--as", user["as"])
+    cluster.wait_for(lambda: not cluster.kubectl(*ask, check=False).returncode, what="the role to apply")
     cluster.proxy.forget()
     expired = cluster.proxy.refuse(401, path="/acceleratorjobs$", watch=True, times=1)
     operator.start("--leader-elect")

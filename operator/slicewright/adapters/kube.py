@@ -125,7 +125,10 @@ class Kube:
             if reply.status != 401 or renewed:
                 break
             reply.release()
-            await self.renew_credentials()
+            try:
+                await self.renew_credentials()
+            except ConfigError as error:
+                raise ApiError(401, f"the credentials cannot be renewed: {error}") from error
         if reply.status >= 400:
             text = await reply.text(errors="replace")
             message = json.loads(text).get("message", text) if reply.content_type == "application/json" else text
@@ -207,7 +210,8 @@ async def _load(settings: Configuration, context: str | None, kubeconfig: str) -
             merged = kube_config.KubeConfigMerger(path)
             files = merged.config_files.values()
             context = context or next(filter(None, (each.get("current-context") for each in files)), None)
-            loader = kube_config.KubeConfigLoader(merged.config, active_context=context)
+            # With no base path, a relative path starts at the kubeconfig that holds it.
+            loader = kube_config.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
             chosen = loader.current_context["context"]
             # Read first, so that a fault in it leaves no new credentials without their impersonation.
             acting = impersonation(_user(merged, chosen.get("user")))
