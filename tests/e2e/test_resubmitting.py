@@ -77,8 +77,9 @@ def test_a_copy_outlives_the_original_and_can_be_repeated(cluster, run, saved):
 def test_new_code_replaces_that_of_the_file(cluster, run, saved, folder):
     delete_first(cluster)
     (folder / "train.py").write_text("print(2)")
+    (folder / "model/__init__.py").unlink()
     run("submit", "-f", saved, "--source", folder)
-    assert own_code(cluster, "first") == FILES | {"train.py": "print(2)"}
+    assert own_code(cluster, "first") == {"train.py": "print(2)"}
 
 
 def test_python_resubmits_a_fetched_spec_here_and_in_another_namespace(cluster, saved):
@@ -103,7 +104,7 @@ def test_code_that_is_gone_is_refused_before_anything_changes(cluster, run, save
         error = run("submit", *args, input=both, code=1).stderr
         assert ("no longer exists" in error, "--source" in error) == (True, True)
     with Client(kubeconfig=cluster.kubeconfig) as client, pytest.raises(InvalidJob, match="no longer exists"):
-        client.submit("other", yaml.safe_load(saved.read_text())["spec"], replace=True)
+        client.submit("other", yaml.safe_load(saved.read_text())["items"][0]["spec"], replace=True)
     assert [each["metadata"]["uid"] for each in cluster.list("AcceleratorJob")] == [before]
 
 
@@ -139,6 +140,15 @@ def test_jobs_that_share_code_are_replaced_together(cluster, run, saved):
     cluster.submit("sharer", **spec)
     run("submit", "-f", "-", "--replace", input=run("list", "-o", "yaml").stdout)
     assert own_code(cluster, "first") == own_code(cluster, "sharer") == FILES
+
+
+def test_a_job_that_shares_code_is_the_same_job_when_it_is_submitted_again(cluster, run, saved, folder):
+    cluster.submit("sharer", **cluster.job("first")["spec"])  # as kubectl and release 0.1.0 make a copy
+    assert "unchanged" in run("submit", "sharer", "-f", saved).stdout
+    assert own_code(cluster, "first") == FILES
+    delete_first(cluster)
+    assert "unchanged" in run("submit", "sharer", "-f", saved, "--source", folder).stdout
+    assert own_code(cluster, "sharer") == FILES
 
 
 def test_a_dry_run_says_that_it_holds_no_code(run, saved):

@@ -14,7 +14,7 @@ from slicewright.model.cluster import Cluster
 from slicewright.model.job import read_job
 from slicewright.model.refusal import Refusal
 from slicewright.model.schema import DNS_NAME
-from slicewright.model.source import without_home
+from slicewright.model.source import portable
 from slicewright.model.spec import JobSpec
 from slicewright.model.values import Json, excerpt, listed, slug
 
@@ -125,7 +125,7 @@ def same_work(one: Json, other: Json) -> bool:
     """Whether two specs say the same, however they spell it. Suspending a job does not make it another."""
 
     def work(spec: Json) -> Json:
-        template = without_home(spec.get("podTemplate") or {})
+        template = portable(spec.get("podTemplate") or {})
         return JobSpec.model_validate(spec | {"suspend": False, "podTemplate": template}).dump()
 
     try:

@@ -74,9 +74,12 @@ async def keep(session: Session, files: Json) -> None:
 async def give(session: Session, files: Json, job: Job) -> None:
     """The ConfigMap comes second and is born with its owner, so that no interruption leaves one behind."""
     owners = [{"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}]
-    body = files | {"metadata": files["metadata"] | {"ownerReferences": owners}}
-    name = files["metadata"]["name"]
-    while not await session.create(CONFIG_MAP, body):
+    code = shipped(job.raw["spec"].get("podTemplate") or {})
+    name = code.config_map if code else files["metadata"]["name"]
+    # A job that kubectl made may mount another job's ConfigMap, which is only made anew if it is gone.
+    shared = name != files["metadata"]["name"]
+    body = files | {"metadata": files["metadata"] | {"name": name, "ownerReferences": owners}}
+    while not await session.create(CONFIG_MAP, body) and not shared:
         if not (found := await session.get(CONFIG_MAP, job.namespace, name)):
             continue
         if _AWAITS_JOB in (found["metadata"].get("annotations") or {}):

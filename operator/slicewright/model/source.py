@@ -53,5 +53,17 @@ def without_home(template: Json) -> Json:
     return template
 
 
+def portable(template: Json) -> Json:
+    """The template with its code named by content alone, so that copies of the same code compare equal."""
+    template = without_home(template)
+    if not (code := shipped(template)):
+        return template
+    volumes = [
+        each | {"configMap": each["configMap"] | {"name": code.digest}} if _config_map(each) else each
+        for each in template["spec"]["volumes"]
+    ]
+    return template | {"spec": template["spec"] | {"volumes": volumes}}
+
+
 def _with(fields: Json, name: str, value: Json) -> Json:
     return fields | {name: value} if value else {key: each for key, each in fields.items() if key != name}
