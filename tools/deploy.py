@@ -9,7 +9,7 @@ import yaml
 
 from slicewright.lab.addons import OPERATOR_NAMESPACE, RBAC
 from slicewright.lab.tools import tool
-from slicewright.model.crd import crds
+from slicewright.model.crd import KEEP, crds
 from tools.dashboard import dashboard
 
 DEPLOY = Path(__file__).parent.parent / "deploy"
@@ -52,9 +52,11 @@ def chart_crds() -> dict[Path, str]:
 
 def deploy_files() -> dict[Path, str]:
     head = _notice("deploy/chart") + _NAMESPACE
+    # The namespace would take along any job that runs in it.
+    kept = textwrap.indent(yaml.safe_dump({"annotations": KEEP}), "  ")
     return chart_crds() | {
         CHART / "files/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
-        DEPLOY / "manifests/operator.yaml": head + render("--set=crds.install=false"),
+        DEPLOY / "manifests/operator.yaml": head + kept + render("--set=crds.install=false"),
         DEPLOY / "argocd/health.yaml": _health_scripts(),
         RBAC: head + render("--show-only=templates/rbac.yaml").rstrip() + "\n",
     }

@@ -5,6 +5,10 @@ metadata:
   name: slicewright-system
   labels:
     pod-security.kubernetes.io/enforce: restricted
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # Source: slicewright/templates/operator.yaml
 apiVersion: policy/v1

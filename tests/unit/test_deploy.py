@@ -34,6 +34,13 @@ def test_the_chart_passes_lint_and_has_the_packages_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("slicewright")
 
 
+KEEP = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+
+
 def crds_in(text):
     return [each for each in yaml.safe_load_all(text) if each and each["kind"] == "CustomResourceDefinition"]
 
@@ -44,15 +51,17 @@ def test_what_kubectl_would_delete_with_the_operator_holds_no_crd():
     assert [path.name for path in paths if crds_in(path.read_text())] == []
 
 
+def test_argo_cd_and_flux_are_told_to_keep_the_operators_namespace():
+    objects = yaml.safe_load_all((DEPLOY / "manifests/operator.yaml").read_text())
+    (namespace,) = (each for each in objects if each and each["kind"] == "Namespace")
+    assert namespace["metadata"].get("annotations") == KEEP
+
+
 def test_every_copy_of_a_crd_tells_helm_argo_cd_and_flux_to_keep_it_and_fits_a_client_side_apply():
     found = crds_in("\n---\n".join([render(), *(path.read_text() for path in (DEPLOY.parent / "crds").iterdir())]))
     assert len(found) == 4
     for crd in found:
-        assert crd["metadata"].get("annotations") == {
-            "helm.sh/resource-policy": "keep",
-            "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
-            "kustomize.toolkit.fluxcd.io/prune": "disabled",
-        }
+        assert crd["metadata"].get("annotations") == KEEP
         assert len(json.dumps(crd)) < 200_000
 
 

@@ -12,8 +12,8 @@ from slicewright.model.status import JobStatus
 from slicewright.model.values import Json
 
 VERSION = "v1alpha1"
-# Deleting a CRD deletes every job, so no tool may do that when it uninstalls or prunes.
-_KEEP = {
+# Annotations that keep tools from deleting an object when they uninstall or prune. A CRD would take every job along.
+KEEP = {
     "helm.sh/resource-policy": "keep",
     "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
@@ -82,7 +82,7 @@ def definition(
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}", "annotations": dict(_KEEP)},
+        "metadata": {"name": f"{plural}.{GROUP}", "annotations": dict(KEEP)},
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
