@@ -185,11 +185,6 @@ spec:
                     maxProperties: 32
                     type: object
                 type: object
-                x-kubernetes-validations:
-                - message: 'pathways.scratchLocation is required. Set it to a Cloud Storage folder that the job''s ServiceAccount
-                    can write to, such as gs://my-bucket/pathways (with slicewright submit: --pathways-scratch).'
-                  optionalOldSelf: true
-                  rule: has(self.scratchLocation) || (oldSelf.hasValue() && !has(oldSelf.value().scratchLocation))
                 description: 'Runs the job under Pathways: the container on a CPU node, and Pathways workers on the TPUs.'
               accelerator:
                 description: A sized name (v6e-16, h100-80gb-8), a family (v6e, l4), a GKE label value or a machine type.

@@ -5,8 +5,6 @@ import json
 import pytest
 
 from slicewright import Client, InvalidJob
-from slicewright.lab.api import ApiError
-from slicewright.model.crd import crds
 from tests.support.checks import outcomes
 from tests.support.commands import cli
 from tests.support.objects import CPU, V6E_2X2
@@ -18,43 +16,22 @@ REMEDY = "that the job's ServiceAccount can write to"
 STORED_WORK = "68e670ee6e2e"
 
 
-def test_a_new_job_without_a_scratch_folder_is_refused_everywhere(bare_cluster):
-    cluster = bare_cluster
-    for settings in ({}, {"headless": True}):
-        with pytest.raises(ApiError, match=REMEDY):
-            cluster.submit("train", accelerator="v6e-4", pathways=settings)
-    with pytest.raises(ApiError, match=REMEDY):
-        schedule(cluster, job={"pathways": {}})
+def test_a_new_job_without_a_scratch_folder_is_refused_everywhere(cluster):
+    cluster.add_pools(CPU, V6E_2X2)
+    for name, settings in {"plain": {}, "headless": {"headless": True}, "empty": {"scratchLocation": ""}}.items():
+        cluster.submit(name, accelerator="v6e-4", pathways=settings)
+        cluster.wait_job(name, "Failed", "InvalidSpec", message="pathways.scratchLocation")
     with Client(kubeconfig=cluster.kubeconfig) as client, pytest.raises(InvalidJob, match=REMEDY):
         client.submit("train", accelerator="v6e-4", image="x", pathways={})
     flags = ("train", "-a", "v6e-4", "--image", "x", "--pathways")
     assert "--pathways-scratch" in cli(cluster.kubeconfig, "submit", *flags, code=1).stderr
     assert "--pathways-scratch" in cli(cluster.kubeconfig, "plan", *flags, code=3).stdout
-
-    cluster.submit("plain", accelerator="v6e-4")
-    cluster.submit("train", accelerator="v6e-4", pathways=SCRATCH)
-    for name in ("plain", "train"):
-        with pytest.raises(ApiError, match=REMEDY):
-            cluster.edit(name, pathways={"scratchLocation": None})
+    assert not cluster.proxy.writes("/jobsets$")
 
 
-def install_crds(cluster, *, with_rule):
-    for crd in crds():
-        spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
-        spec = spec["jobTemplate"]["properties"]["spec"]["properties"] if "jobTemplate" in spec else spec
-        if not with_rule:
-            spec["pathways"].pop("x-kubernetes-validations", None)
-        cluster.patch("CustomResourceDefinition", crd["metadata"]["name"], {"spec": crd["spec"]})
-
-    def accepted(kind, spec):
-        try:
-            return bool(cluster.create({"kind": kind, "metadata": {"name": "probe"}, "spec": spec}, dry_run=True))
-        except ApiError:
-            return False
-
-    job = {"accelerator": "v6e-4", "image": "x", "pathways": {}}
-    probes = {"AcceleratorJob": job, "CronAcceleratorJob": {"schedule": "@daily", "jobTemplate": {"spec": job}}}
-    cluster.wait_for(lambda: all(accepted(*each) != with_rule for each in probes.items()), what="the CRDs to apply")
+def end_head(cluster, name, code):
+    (head,) = (pod["metadata"]["name"] for pod in cluster.wait_pods(name, 2) if "-head-" in pod["metadata"]["name"])
+    cluster.faults.end_pod(head, code)
 
 
 def store_as_the_first_release_did(cluster, name):
@@ -69,18 +46,18 @@ def store_as_the_first_release_did(cluster, name):
 
 def test_stored_jobs_without_one_run_to_their_end_and_get_no_new_jobset(cluster):
     cluster.add_pools(CPU | {"nodes": 2}, V6E_2X2 | {"nodes": 2})
+    cluster.submit("finished", accelerator="v6e-4", pathways=SCRATCH)
+    cluster.wait_job("finished", "Running")
+    end_head(cluster, "finished", 0)
+    cluster.wait_job("finished", "Succeeded")
     phases = {"running": "Running", "retrying": "Running", "queued": "Queued"}
     for name, phase in phases.items():
         cluster.submit(name, accelerator="v6e-4", pathways=SCRATCH, retry={"maxFailures": 1, "backoffSeconds": 0})
         cluster.wait_job(name, phase)
     cluster.operator.stop()
-    try:
-        install_crds(cluster, with_rule=False)
-        for name in phases:
-            store_as_the_first_release_did(cluster, name)
-        schedule(cluster, job={"pathways": {}})
-    finally:
-        install_crds(cluster, with_rule=True)
+    for name in ("finished", *phases):
+        store_as_the_first_release_did(cluster, name)
+    schedule(cluster, job={"pathways": {}})
     pods = {pod["metadata"]["name"] for pod in cluster.pods("running")}
     cluster.proxy.forget()
     cluster.operator.start()
@@ -97,8 +74,9 @@ def test_stored_jobs_without_one_run_to_their_end_and_get_no_new_jobset(cluster)
     assert "Running" in cli(cluster.kubeconfig, "describe", "running").stdout
 
     for name, code in (("running", 0), ("retrying", 1)):
-        cluster.faults.end_pod(min(pod["metadata"]["name"] for pod in cluster.pods(name)), code)
-    assert outcomes(cluster.wait_job("running", "Succeeded")) == [("Succeeded", "Completed")]
+        end_head(cluster, name, code)
+    for name in ("running", "finished"):
+        assert outcomes(cluster.wait_job(name, "Succeeded")) == [("Succeeded", "Completed")]
     cluster.wait_job("retrying", "Failed", "InvalidSpec", message=REMEDY)
     assert not cluster.proxy.writes("/jobsets$")
 

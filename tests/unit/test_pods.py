@@ -213,12 +213,6 @@ REFUSED = {
     "a head with no node": ({"pathways": SCRATCH | {"headNodeSelector": {"a": "b"}}}, "NoMatchingHardware", "CPU node"),
     "no scratch folder": ({"pathways": {}}, "InvalidSpec", "scratchLocation is required"),
     "a blank one": ({"pathways": {"scratchLocation": " "}}, "InvalidSpec", "is no Cloud Storage folder"),
-    "xpk's": ({"pathways": {"scratchLocation": "cloud-pathways-staging/tmp"}}, "InvalidSpec", "not yours"),
-    "xpk's in a flag": (
-        {"pathways": SCRATCH | {"workerArgs": ["--gcs_scratch_location=gs://cloud-pathways-staging"]}},
-        "InvalidSpec",
-        "not yours",
-    ),
 }
 
 

@@ -51,7 +51,7 @@ _FLAGS: tuple[Callable[[Any], Any], ...] = (
     _flag("--disk", metavar="SIZE:PATH[:retain]", text="A Hyperdisk for each pod. Repeatable.", **_MANY),
     click.option("--pathways", is_flag=True, help="Run under Pathways."),
     click.option("--headless", is_flag=True, default=None, help="Run only Pathways, for a client elsewhere."),
-    _flag("--pathways-scratch", metavar="BUCKET", text="A gs:// folder for its temporary files."),
+    _flag("--pathways-scratch", metavar="BUCKET", text="Its scratch folder, as gs://name/prefix. Required."),
     _flag("--elastic-slices", text="Slices that Pathways may do without.", **_COUNT),
     _flag("--service-account", "service_account_name", text="The pods' ServiceAccount."),
     _flag("--image-pull-secret", text="A Secret for pulling the image. Repeatable.", **_MANY),

@@ -11,12 +11,10 @@ from slicewright.model.hardware import Kind
 from slicewright.model.inventory import Wish
 from slicewright.model.refusal import Reason, Refusal, invalid
 from slicewright.model.spec import JobSpec
-from slicewright.model.training import SCRATCH_REQUIRED, Hyperdisk, Pathways, Volume
+from slicewright.model.training import Hyperdisk, Pathways, Volume
 from slicewright.model.values import count, excerpt, listed
 
 _BUCKET = re.compile(r"gs://[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[^\x00-\x1f]*)?")
-# xpk's default, which is copied into many examples.
-_FOREIGN_BUCKET = re.compile(r"gs://cloud-pathways-staging(?![\w.-])")
 
 
 def check_training(spec: JobSpec, wishes: tuple[Wish, ...]) -> Iterator[Refusal]:
@@ -108,7 +106,14 @@ def _pathways(spec: JobSpec, settings: Pathways, wishes: tuple[Wish, ...]) -> It
                 f"pathways.elasticSlices is {settings.elastic_slices}, and the job has {count(wish.count, 'slice')}."
             )
             yield invalid(problem, "Lower it, or raise slices.")
-    yield from _scratch(settings)
+    if not settings.scratch_location:
+        yield invalid(
+            "pathways.scratchLocation is required.",
+            "Set it to a Cloud Storage folder that the job's ServiceAccount can write to, such as "
+            "gs://my-bucket/pathways (with slicewright submit: --pathways-scratch).",
+        )
+    elif not _BUCKET.fullmatch(settings.scratch_location):
+        yield invalid("pathways.scratchLocation is no Cloud Storage folder.", "Write it as gs://name/prefix.")
     if any(each.hyperdisk_balanced for each in spec.volumes):
         problem = "hyperdiskBalanced does not work with pathways, where your program does not run on the TPU hosts."
         yield _bad(problem, "Use a bucket or claimName.")
@@ -124,16 +129,3 @@ def _pathways(spec: JobSpec, settings: Pathways, wishes: tuple[Wish, ...]) -> It
         if given := given + ["the container main in podTemplate"] * (pod.MAIN in named):
             problem = f"A headless Pathways job runs no container of yours, so it cannot use {listed(given)}."
             yield invalid(problem, "Remove that, or pathways.headless.")
-
-
-def _scratch(settings: Pathways) -> Iterator[Refusal]:
-    location, flags = settings.scratch_location, (*settings.proxy_args, *settings.server_args, *settings.worker_args)
-    if not location:
-        yield invalid(*SCRATCH_REQUIRED)
-    elif not _BUCKET.fullmatch(location):
-        yield invalid("pathways.scratchLocation is no Cloud Storage folder.", "Write it as gs://name/prefix.")
-    elif any(map(_FOREIGN_BUCKET.search, (location, *flags))):
-        yield invalid(
-            "The bucket gs://cloud-pathways-staging is not yours, and Pathways would write compiled programs to it.",
-            "Name a folder of your own in pathways.scratchLocation, and that bucket in none of Pathways' flags.",
-        )

@@ -17,17 +17,6 @@ _DISTINCT_PATHS = (
     "self.all(a, self.exists_one(b, a.mountPath == b.mountPath))",
     "two volumes have the same mountPath: give each its own",
 )
-SCRATCH_REQUIRED = (
-    "pathways.scratchLocation is required.",
-    "Set it to a Cloud Storage folder that the job's ServiceAccount can write to, such as gs://my-bucket/pathways "
-    "(with slicewright submit: --pathways-scratch).",
-)
-# Not a required field, which would refuse edits of the jobs that were stored without it.
-_HAS_SCRATCH: Json = {
-    "rule": "has(self.scratchLocation) || (oldSelf.hasValue() && !has(oldSelf.value().scratchLocation))",
-    "optionalOldSelf": True,
-    "message": " ".join(SCRATCH_REQUIRED),
-}
 _BY_NAME: Json = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
 
 
@@ -80,10 +69,9 @@ class Volume(Model):
 
 
 class Pathways(Model):
-    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [_HAS_SCRATCH]})
-
     headless: bool = False
     """Runs only Pathways, for a client elsewhere, until the job is stopped. The job's image is not run."""
+    # The decisions require it and the schema does not, so that jobs stored without it open and can be restored.
     scratch_location: Bucket | None = None
     """Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs."""
     elastic_slices: int = Field(0, ge=0, le=1024)
