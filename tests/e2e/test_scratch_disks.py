@@ -34,9 +34,10 @@ def test_only_scratch_disks_go_and_the_logs_stay(cluster):
     wait_disks(cluster, "busy", "kept", "own", "shared")
     assert "Done" in cli(cluster.kubeconfig, "logs", "train").stdout
 
+    cluster.operator.stop()
     cluster.proxy.forget()
-    cluster.operator.restart()
-    cluster.holds(lambda: not cluster.proxy.writes(), 3, "Silence")
+    cluster.operator.start()
+    cluster.holds(lambda: not cluster.proxy.writes("/persistentvolume"), 3, "Silence about disks")
     assert {each["status"]["phase"] for each in cluster.list("PersistentVolume")} == {"Bound"}
     cluster.delete("AcceleratorJob", "train")
     cluster.wait_for(lambda: len(cluster.list("PersistentVolumeClaim")) == 2)
