@@ -9,17 +9,11 @@ import yaml
 
 from slicewright.lab.addons import OPERATOR_NAMESPACE, RBAC
 from slicewright.lab.tools import tool
-from slicewright.model.crd import crds
+from slicewright.model.crd import KEEP, crds
 from tools.dashboard import dashboard
 
 DEPLOY = Path(__file__).parent.parent / "deploy"
 CHART = DEPLOY / "chart"
-# Deleting a CRD deletes every job, so no tool may do that as part of an uninstall.
-_KEEP = {
-    "helm.sh/resource-policy": "keep",
-    "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
-    "kustomize.toolkit.fluxcd.io/prune": "disabled",
-}
 _NAMESPACE = f"""\
 apiVersion: v1
 kind: Namespace
@@ -51,16 +45,18 @@ def _health_scripts() -> str:
 def chart_crds() -> dict[Path, str]:
     return {
         CHART / f"files/crds/{crd['metadata']['name']}.yaml": _notice("the models in operator/slicewright/model")
-        + yaml.safe_dump(crd | {"metadata": crd["metadata"] | {"annotations": _KEEP}}, sort_keys=False, width=120)
+        + yaml.safe_dump(crd, sort_keys=False, width=120)
         for crd in crds()
     }
 
 
 def deploy_files() -> dict[Path, str]:
     head = _notice("deploy/chart") + _NAMESPACE
+    # The namespace would take along any job that runs in it.
+    kept = textwrap.indent(yaml.safe_dump({"annotations": KEEP}), "  ")
     return chart_crds() | {
         CHART / "files/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
-        DEPLOY / "manifests/operator.yaml": head + render("--set=crds.install=false"),
+        DEPLOY / "manifests/operator.yaml": head + kept + render("--set=crds.install=false"),
         DEPLOY / "argocd/health.yaml": _health_scripts(),
         RBAC: head + render("--show-only=templates/rbac.yaml").rstrip() + "\n",
     }

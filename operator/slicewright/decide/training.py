@@ -106,7 +106,13 @@ def _pathways(spec: JobSpec, settings: Pathways, wishes: tuple[Wish, ...]) -> It
                 f"pathways.elasticSlices is {settings.elastic_slices}, and the job has {count(wish.count, 'slice')}."
             )
             yield invalid(problem, "Lower it, or raise slices.")
-    if settings.scratch_location and not _BUCKET.fullmatch(settings.scratch_location):
+    if not settings.scratch_location:
+        yield invalid(
+            "pathways.scratchLocation is required.",
+            "Set it to a Cloud Storage folder that the job's ServiceAccount can write to, such as "
+            "gs://my-bucket/pathways (with slicewright submit: --pathways-scratch).",
+        )
+    elif not _BUCKET.fullmatch(settings.scratch_location):
         yield invalid("pathways.scratchLocation is no Cloud Storage folder.", "Write it as gs://name/prefix.")
     if any(each.hyperdisk_balanced for each in spec.volumes):
         problem = "hyperdiskBalanced does not work with pathways, where your program does not run on the TPU hosts."

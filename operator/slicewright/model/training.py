@@ -71,8 +71,9 @@ class Volume(Model):
 class Pathways(Model):
     headless: bool = False
     """Runs only Pathways, for a client elsewhere, until the job is stopped. The job's image is not run."""
+    # The decisions require it and the schema does not, so that jobs stored without it open and can be restored.
     scratch_location: Bucket | None = None
-    """A gs:// folder for Pathways' temporary files. Default: gs://cloud-pathways-staging/tmp."""
+    """Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs."""
     elastic_slices: int = Field(0, ge=0, le=1024)
     """How many slices may be missing while the program goes on. Default: 0."""
     max_slice_restarts: int | None = Field(None, ge=0, le=10_000)

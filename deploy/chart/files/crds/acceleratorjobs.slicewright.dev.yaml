@@ -137,7 +137,7 @@ spec:
                   scratchLocation:
                     maxLength: 1024
                     type: string
-                    description: 'A gs:// folder for Pathways'' temporary files. Default: gs://cloud-pathways-staging/tmp.'
+                    description: Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs.
                   elasticSlices:
                     description: 'How many slices may be missing while the program goes on. Default: 0.'
                     maximum: 1024
