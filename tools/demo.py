@@ -8,7 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from slicewright.lab.real import probe
+
 EXAMPLES = [f"docs/examples/{name}.yaml" for name in ("tpu", "multi-slice", "cubes", "fallbacks")]
+REAL_EXAMPLE = "docs/examples/real-program.yaml"
 LONGEST = 300
 NEXT = """
 To keep a lab running:
@@ -38,17 +41,25 @@ def follow(kubectl: list[str]) -> bool:
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    lab = [sys.executable, "-m", "slicewright", "lab"]
+    slicewright = [sys.executable, "-m", "slicewright"]
+    lab = [*slicewright, "lab"]
+    if obstacle := probe.obstacle():
+        print(f"{obstacle}\nThe demo goes on with simulated nodes only.\n")
+    real_nodes, examples = (0, EXAMPLES) if obstacle else (2, [*EXAMPLES, REAL_EXAMPLE])
     with tempfile.TemporaryDirectory(prefix="slicewright-demo-") as folder:
         kubectl = [f"{folder}/bin/kubectl", f"--kubeconfig={folder}/kubeconfig", f"--cache-dir={folder}/cache"]
         try:
-            print("Starting a real control plane with Kueue, JobSet, the operator and simulated nodes...", flush=True)
-            subprocess.run([*lab, "up", "--dir", folder, "--pod-seconds", "5"], check=True, stdout=subprocess.DEVNULL)
-            files = (f"--filename={Path(__file__).parent.parent / name}" for name in EXAMPLES)
+            print("Starting a real control plane with Kueue, JobSet, the operator and nodes...", flush=True)
+            up = [*lab, "up", "--dir", folder, "--pod-seconds=5", f"--real-nodes={real_nodes}"]
+            subprocess.run(up, check=True, stdout=subprocess.DEVNULL)
+            files = (f"--filename={Path(__file__).parent.parent / name}" for name in examples)
             subprocess.run([*kubectl, "apply", *files], check=True)
             succeeded = follow(kubectl)
             print(flush=True)
             subprocess.run([*kubectl, "get", "ajob"], check=True)
+            if real_nodes:
+                print("\nThe job greet ran in real containers. `slicewright logs greet --all` says:", flush=True)
+                subprocess.run([*slicewright, "logs", "greet", "--all", kubectl[1]], check=True)
         except KeyboardInterrupt, subprocess.CalledProcessError:
             return 1
         finally:

@@ -31,7 +31,9 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/slicewright
-          key: ${{ matrix.backend }}-${{ hashFiles('operator/slicewright/lab/programs.py', 'operator/slicewright/lab/tools.py') }}
+          key: ${{ matrix.backend }}-${{ hashFiles('operator/slicewright/lab/programs.py', 'operator/slicewright/lab/real/i*.py', 'operator/slicewright/lab/tools.py') }}
+      - name: Allow the user namespaces that real nodes run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Run a job under the image and the chart
         if: matrix.backend == 'kind'
         run: |

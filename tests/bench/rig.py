@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 import psutil
 
+from slicewright.lab.fleet import Fleet
 from slicewright.lab.layout import LabDir
 from slicewright.lab.plane import ControlPlane, Options
 from tests.support.cluster import IMAGE, Cluster
@@ -18,13 +19,15 @@ from tests.support.operator import Operator
 
 CONNECTIONS = 16
 V6E = {"cloud.google.com/gke-tpu-accelerator": "tpu-v6e-slice"}
+# What is timed is the controllers' work, so pods and nodes take no time of their own.
+_BARE = Fleet(system_pods=False, pod_start_seconds=0, pod_stop_seconds=0, boot_seconds=0)
 _METADATA = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 
 
 @contextmanager
 def fresh_lab(**options):
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        plane = ControlPlane(LabDir(Path(folder)), Options(**options))
+        plane = ControlPlane(LabDir(Path(folder)), Options(fleet=_BARE, **options))
         plane.start()
         operator = Operator(plane.dir)
         try:

@@ -3,8 +3,10 @@
 import pytest
 
 from slicewright.lab.api import Object, condition
+from slicewright.lab.nodes import NOT_READY
 from tests.support.cluster import IMAGE, Cluster, Completed
-from tests.support.objects import CPU, pod
+from tests.support.objects import CPU, V6E_2X2, pod
+from tests.support.scenarios import summary
 
 NODE = "cpu-np-n0"
 
@@ -35,6 +37,44 @@ def test_a_reclaimed_pool_loses_its_nodes_and_marks_its_pods(cluster: Cluster) -
     assert condition(wait_phase(cluster, "train", "Failed"), "DisruptionTarget")["reason"] == "TerminationByKubelet"
     lab(cluster, "restore-pool", "cpu-np")
     assert cluster.nodes() == [NODE]
+
+
+def test_a_restored_node_is_not_ready_at_first_and_gets_its_chips_last(bare_cluster):
+    cluster, name = bare_cluster, "v6e-2x2-n0"
+    cluster.add_pools(V6E_2X2)
+    lab(cluster, "reclaim-pool", "v6e-2x2")
+    since = cluster.latest_version()
+    lab(cluster, "restore-pool", "v6e-2x2")
+    cluster.wait_for(lambda: cluster.get("Node", name)["status"]["allocatable"]["google.com/tpu"])
+
+    def state(node):
+        tainted = any(taint["key"] == NOT_READY for taint in node["spec"]["taints"])
+        return condition(node, "Ready")["status"], tainted, node["status"]["allocatable"].get("google.com/tpu")
+
+    states = [state(node) for node in cluster.versions("Node", since)]
+    assert states == [("False", True, None), ("True", True, None), ("True", False, None), ("True", False, "4")]
+
+
+def test_a_reboot_ends_the_containers_and_changes_the_boot_id(cluster):
+    lab(cluster, "reboot-node", NODE)
+    assert summary(wait_phase(cluster, "train", "Failed")) == "Failed | main Unknown 255 | Initialized"
+    assert cluster.get("Node", NODE)["status"]["nodeInfo"]["bootID"]
+
+
+def test_a_full_disk_evicts_pods_and_keeps_new_ones_away_until_repaired(cluster):
+    lab(cluster, "fill-disk", NODE)
+    assert wait_phase(cluster, "train", "Failed")["status"]["reason"] == "Evicted"
+    cluster.create(pod("new"))
+    cluster.wait_for(lambda: "taint" in condition(cluster.get("Pod", "new"), "PodScheduled")["message"])
+    lab(cluster, "repair-node", NODE)
+    wait_phase(cluster, "new", "Running")
+
+
+def test_a_pod_that_was_not_evicted_is_ready_again_after_the_repair(cluster):
+    lab(cluster, "break-node", NODE, "--no-evict")
+    assert condition(cluster.get("Pod", "train"), "Ready")["status"] == "False"
+    lab(cluster, "repair-node", NODE)
+    assert condition(cluster.get("Pod", "train"), "Ready")["status"] == "True"
 
 
 def test_pods_of_an_unreachable_node_end_only_when_it_is_repaired(cluster: Cluster) -> None:
@@ -76,8 +116,7 @@ def test_a_node_rejects_new_pods_and_keeps_the_old(cluster: Cluster) -> None:
 def test_a_refused_image_holds_a_pod_until_it_is_allowed(cluster: Cluster) -> None:
     lab(cluster, "refuse-image", IMAGE)
     cluster.create(pod("new"))
-    state = cluster.wait_for(lambda: cluster.get("Pod", "new")["status"]["containerStatuses"][0]["state"])
-    assert state["waiting"]["reason"] == "ImagePullBackOff"
+    cluster.wait_for(lambda: "ImagePullBackOff" in summary(cluster.get("Pod", "new")))
     lab(cluster, "allow-image", IMAGE)
     wait_phase(cluster, "new", "Running")
 

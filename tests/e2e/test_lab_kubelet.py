@@ -2,7 +2,7 @@
 
 from slicewright.lab.api import Object, condition
 from tests.support.cluster import Cluster
-from tests.support.objects import CPU, CUBES, jobset, pod, tpu_queue
+from tests.support.objects import A3_HIGH, CPU, CUBES, jobset, pod, tpu_queue
 
 
 def state(cluster: Cluster, name: str) -> Object:
@@ -47,12 +47,43 @@ def test_a_deleted_pod_on_a_hand_made_node_ends_with_143_and_goes(bare_cluster: 
     cluster.wait_gone("Pod", "victim")
 
 
+def test_a_status_that_somebody_else_writes_is_taken_up(bare_cluster):
+    cluster = bare_cluster
+    cluster.add_pools(CPU)
+    train = pod("train")
+    train["spec"]["containers"].append({"name": "beside", "image": "other"})
+    cluster.create(train)
+    cluster.wait_for(lambda: state(cluster, "train")["running"])
+
+    main, beside = cluster.get("Pod", "train")["status"]["containerStatuses"]
+    ended = main | {"state": {"terminated": {"exitCode": 5}}}
+    cluster.patch_status("Pod", "train", {"containerStatuses": [ended, beside]})
+    cluster.holds(lambda: cluster.get("Pod", "train")["status"]["phase"] == "Running", 0.6)
+    cluster.faults.end_pod("train", 0, container="beside")
+    cluster.wait_for(lambda: cluster.get("Pod", "train")["status"]["phase"] == "Failed")
+    assert state(cluster, "train") == {"terminated": {"exitCode": 5, "startedAt": None, "finishedAt": None}}
+
+
+def test_nodes_have_the_pods_of_daemon_sets_unless_the_fleet_says_otherwise(bare_cluster):
+    cluster = bare_cluster
+
+    def running():
+        pods = cluster.list("Pod", "kube-system", labels="name", fields="status.phase=Running")
+        return sorted((pod["spec"]["nodeName"], pod["metadata"]["labels"]["name"]) for pod in pods)
+
+    cluster.set_fleet(pools=[CPU, A3_HIGH], daemonSets=["device-injector"])
+    expected = [("a3-high-n0", "device-injector"), ("a3-high-n0", "node-agent"), ("cpu-np-n0", "node-agent")]
+    cluster.wait_for(lambda: running() == expected)
+    cluster.set_fleet(systemPods=False)
+    cluster.wait_for(lambda: running() == [])
+
+
 def test_a_pod_waits_for_its_secret(bare_cluster: Cluster) -> None:
     cluster = bare_cluster
     cluster.add_pools(CPU)
     cluster.create(pod("needy", container={"envFrom": [{"secretRef": {"name": "token"}}]}))
 
-    waiting = cluster.wait_for(lambda: state(cluster, "needy")["waiting"])
-    assert waiting == {"reason": "CreateContainerConfigError", "message": 'secret "token" not found'}
+    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "token" not found'}
+    cluster.wait_for(lambda: state(cluster, "needy") == {"waiting": waiting})
     cluster.create({"kind": "Secret", "metadata": {"name": "token"}})
     cluster.wait_for(lambda: state(cluster, "needy")["running"])

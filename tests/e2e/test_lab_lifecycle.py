@@ -15,6 +15,7 @@ from slicewright.lab.api import Api, ApiError, Connection, wait_until
 from slicewright.lab.layout import LabDir, read_json
 from tests.support.cluster import Cluster
 from tests.support.objects import V6E_4X4, jobset, tpu_queue
+from tests.support.scenarios import Scenario
 
 
 @pytest.fixture
@@ -62,6 +63,47 @@ def test_a_second_lab_comes_up_on_loopback_and_leaves_nothing(lab: LabDir, bare_
     assert processes(lab) == []
     assert not lab.kubeconfig.exists()
     assert run(lab, "down").stdout.startswith("No lab is up")
+
+
+@pytest.mark.parametrize("how", ["down", "the supervisor is killed"])
+def test_real_nodes_change_nothing_on_the_machine_and_leave_nothing(lab, how):
+    def machine():
+        settings = [Path("/proc/sys", name).read_text() for name in ("kernel/panic", "vm/overcommit_memory")]
+        return settings, Path("/proc/self/mountinfo").read_text(), sorted(psutil.net_if_addrs())
+
+    before = machine()
+    started = run(lab, "up", "--fleet=none", "--no-operator", "--real-nodes=2")
+    assert started.returncode == 0, started.stderr
+    api = Api(Connection.load(lab.kubeconfig))
+    api.create(Scenario(ends="").pod("sleeper", "real-n0"))
+    wait_until(lambda: api.get("Pod", "sleeper")["status"]["phase"] == "Running", 60, "the pod to run")
+    assert machine() == before
+    owner = psutil.Process(read_json(lab.supervisor)["pid"])
+    everything = owner.children(recursive=True)
+    assert {"kubelet", "containerd", "sleep"} <= {each.name() for each in everything}
+
+    def left():
+        return [each for each in everything if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+    if how == "down":
+        run(lab, "down")
+    else:
+        owner.kill()
+        wait_until(lambda: not left(), 20, "the lab's processes to end")
+        run(lab, "down")
+    assert left() == []
+    assert machine() == before
+    assert not lab.run.exists()
+
+
+def test_where_user_namespaces_are_forbidden_the_remedy_is_named(lab):
+    # The limit is that of a namespace made for this test, not the machine's.
+    forbid = ["unshare", "--map-root-user", "sh", "-c", 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"', "-"]
+    refused = subprocess.run([*forbid, *command(lab, "up", "--real-nodes=2")], capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "forbids the user namespaces" in refused.stderr
+    assert "sudo sysctl user.max_user_namespaces" in refused.stderr
+    assert processes(lab) == []
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "the supervisor is killed"])

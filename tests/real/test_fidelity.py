@@ -9,6 +9,8 @@ from tests.support.cluster import TIMEOUT
 from tests.support.objects import V6E_2X2
 from tests.support.scenarios import Program, Scenario, histories, summary
 
+pytestmark = pytest.mark.xdist_group("real nodes")
+
 NODES = ("real-n0", "v6e-2x2-n0")
 CHIPS = {"resources": {"limits": {"google.com/tpu": 4}}}
 SHORT, CRASH = Program(seconds=3), Program(seconds=3, exit_code=3)
@@ -125,7 +127,7 @@ def comparable(history, scenario):
 def record(cluster, scenarios, fault):
     """For each scenario, its statuses on the real node and on the simulated one."""
     cluster.namespace = cluster.new_namespace()
-    since = cluster.request("GET", cluster.path("Pod"))["metadata"]["resourceVersion"]
+    since = cluster.latest_version()
     in_parallel(lambda node: play(cluster, scenarios, fault, node), NODES)
 
     def ended():

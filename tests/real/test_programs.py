@@ -12,6 +12,8 @@ from tests.support.real import output, shared_volume
 from tests.support.scenarios import histories
 from tests.support.training import disk
 
+pytestmark = pytest.mark.xdist_group("real nodes")
+
 PROGRAMS = Path(__file__).with_name("programs")
 COUNTER = ["python", "-c", (PROGRAMS / "counter.py").read_text()]
 
@@ -70,7 +72,7 @@ def test_a_program_that_ignores_sigterm_is_killed_after_its_grace(cluster, share
     pod = {"spec": {"terminationGracePeriodSeconds": 3, "shareProcessNamespace": shared}}
     submit(cluster, "trap '' TERM; echo deaf; sleep infinity & wait", podTemplate=pod)
     wait_for_both_ranks(cluster, "deaf")
-    since = cluster.request("GET", cluster.path("Pod"))["metadata"]["resourceVersion"]
+    since = cluster.latest_version()
 
     cluster.cli("suspend", "train")
     cluster.wait_for(lambda: not cluster.pods("train"), what="the pods to go")

@@ -1,5 +1,6 @@
 """What an end-to-end test holds: a namespace of its own on a lab, and short ways to act and to wait."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -138,6 +139,14 @@ class Cluster(Api):
 
     def events(self, name: str, namespace: str | None = None) -> Objects:
         return self.list("Event", namespace, fields=f"involvedObject.name={name}")
+
+    def versions(self, kind: str, since: str) -> Objects:
+        """Every version of these objects after a resource version, in order."""
+        path = f"{self.path(kind)}?watch=true&resourceVersion={since}&timeoutSeconds=1"
+        return [json.loads(line)["object"] for line in self.kubectl("get", "--raw", path).stdout.splitlines()]
+
+    def latest_version(self) -> str:
+        return self.request("GET", self.path("Namespace"), limit="1")["metadata"]["resourceVersion"]
 
     def finish_pods(self, job: str, exit_code: int = 0, *, namespace: str | None = None, **how: Any) -> None:
         """Ends the job's running pods, once it has some and none is pending. `how` takes `oom` and `message`."""

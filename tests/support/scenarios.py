@@ -1,6 +1,5 @@
 """Pods that behave alike on both kinds of node, and the statuses that they went through."""
 
-import json
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -81,9 +80,7 @@ def _container(status):
 
 def histories(cluster, since):
     """For each pod of the namespace, every different summary after this resource version."""
-    path = f"{cluster.path('Pod')}?watch=true&resourceVersion={since}&timeoutSeconds=1"
     seen = {}
-    for line in cluster.kubectl("get", "--raw", path).stdout.splitlines():
-        pod = json.loads(line)["object"]
+    for pod in cluster.versions("Pod", since):
         seen.setdefault(pod["metadata"]["name"], []).append(summary(pod))
     return {name: [line for line, _ in groupby(lines)] for name, lines in seen.items()}
