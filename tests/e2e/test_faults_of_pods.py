@@ -121,7 +121,7 @@ def test_a_deleted_node_moves_the_job_to_the_spare_slice(cluster):
 
 def test_a_drain_moves_the_job_to_the_spare_slice(cluster):
     pods = start(cluster, V6E_4X4 | {"count": 2})
-    cluster.kubectl("drain", "--delete-emptydir-data", pods[0]["spec"]["nodeName"])
+    cluster.kubectl("drain", "--ignore-daemonsets", "--delete-emptydir-data", pods[0]["spec"]["nodeName"])
     assert counts(wait_status(cluster, "train", disruptions=1)) == (0, 1)
     assert running_pools(cluster, "train") != pools_of(pods)
 

@@ -32,11 +32,15 @@ async def run(lab: LabDir, pod_seconds: float) -> None:
         DiskDriver(kube)
         DeviceDrivers(kube)
         tasks.create_task(_serve_google(lab, autoscaler))
-        await serve_logs(kube, lab)
-        tasks.create_task((await open_tunnel()).serve_forever())
+        logs = await serve_logs(kube, lab)
+        tunnel = await open_tunnel()
         for collection in (NODES, PODS):
             await kube.watch(collection).listed.wait()
         log.info(READY)
+        try:
+            await tunnel.serve_forever()
+        finally:
+            await logs.cleanup()
 
 
 async def _serve_google(lab: LabDir, autoscaler: Autoscaler) -> None:

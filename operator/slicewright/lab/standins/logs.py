@@ -30,8 +30,8 @@ def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tu
     return lines
 
 
-async def serve_logs(kube: Kube, lab: LabDir) -> None:
-    """Returns once it listens, on a socket in the working directory."""
+async def serve_logs(kube: Kube, lab: LabDir) -> web.AppRunner:
+    """Listens on a socket in the working directory, for as long as the result is kept."""
     pods = kube.watch(PODS)
 
     async def logs(request: web.Request) -> web.StreamResponse:
@@ -83,6 +83,7 @@ async def serve_logs(kube: Kube, lab: LabDir) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(lab.run / "tls.crt", lab.run / "tls.key")
     await web.UnixSite(runner, SOCKET, ssl_context=tls).start()
+    return runner
 
 
 def _container_status(pod: Object, name: str) -> Object:
