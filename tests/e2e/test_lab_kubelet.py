@@ -29,8 +29,8 @@ def test_annotations_set_when_and_how_a_pod_ends(bare_cluster: Cluster) -> None:
     cluster.create(pod("short", {"lab.slicewright.dev/seconds": "0.2", "lab.slicewright.dev/exit-code": "7"}))
     cluster.create(pod("endless"))
 
-    assert cluster.wait_for(lambda: state(cluster, "short")["terminated"])["exitCode"] == 7
-    assert cluster.get("Pod", "short")["status"]["phase"] == "Failed"
+    cluster.wait_for(lambda: cluster.get("Pod", "short")["status"]["phase"] == "Failed")
+    assert state(cluster, "short")["terminated"]["exitCode"] == 7
     assert condition(cluster.get("Pod", "endless"), "Ready")["status"] == "True"
 
 

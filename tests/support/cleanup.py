@@ -41,7 +41,7 @@ def remove_work(api: Api) -> None:
             api.delete("Namespace", namespace["metadata"]["name"])
 
 
-def remove_fleet(api: Api, *, real_pools: bool) -> None:
+def remove_fleet(api: Api, *, real_pools: bool = False) -> None:
     """The operator remakes its queues until it has seen the nodes go, so this ends only after a quiet moment."""
     kept = _FOR_NODES if real_pools else ()
     _sweep(api, tuple(kind for kind in _WORK + _FLEET if kind not in kept), quiet=_QUIET_SECONDS)

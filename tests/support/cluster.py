@@ -241,7 +241,11 @@ class Cluster(Api):
         state: Object = {}
         try:
             for kind, summary in _SUMMARIES.items():
-                found = self.list(kind, ALL)[:12] if self.serves(kind) else []
+                found = (
+                    self.list(kind, ALL, fields=_NOT_SYSTEM if kind == "Pod" else None)[:12]
+                    if self.serves(kind)
+                    else []
+                )
                 state |= {f"{kind} {obj['metadata']['name']}": summary(obj) for obj in found}
         except ApiError as error:
             state["error"] = str(error)
@@ -256,8 +260,10 @@ class Cluster(Api):
         cleanup.remove_work(self)
         real_pools = provision.current_fleet(self.lab).real_pools()
         provision.set_fleet(self, self.lab, Fleet(pools=real_pools))
+        restored = [(obj["kind"], obj["metadata"]["name"]) for obj in provision.cluster_objects(Fleet())]
         for kind, name, namespace in reversed(self._made):
-            self.delete(kind, name, namespace)
+            if (kind, name) not in restored:
+                self.delete(kind, name, namespace)
         cleanup.remove_fleet(self, real_pools=bool(real_pools))
         # A leader that was killed would keep the next one waiting.
         self.request("DELETE", self.path("Lease", namespace="slicewright-system"))
@@ -280,6 +286,7 @@ class Cluster(Api):
         return [pool for pool in pools if pool["name"] not in names]
 
 
+_NOT_SYSTEM = "metadata.namespace!=kube-system"
 Completed = subprocess.CompletedProcess[str]
 
 

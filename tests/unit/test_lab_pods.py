@@ -93,7 +93,8 @@ def test_a_bad_annotation_shows_on_the_pod_and_does_not_keep_it(key, value):
 @pytest.mark.parametrize("reason", ["ErrImagePull", "CrashLoopBackOff"])
 def test_a_waiting_reason_that_somebody_else_wrote_stands(phase, reason):
     pod = new_pod({})
-    pod["status"] = {"phase": phase, "containerStatuses": [{"name": "main", "state": {"waiting": {"reason": reason}}}]}
+    main = {"name": "main", "restartCount": 0, "state": {"waiting": {"reason": reason}}}
+    pod["status"] = {"phase": phase, "containerStatuses": [main]}
     live(pod)
     assert summary(pod).startswith(f"{phase} | main {reason}")
 
