@@ -14,7 +14,6 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-import slicewright
 from slicewright.lab.api import wait_until
 from slicewright.lab.errors import LabError
 from slicewright.lab.layout import LabDir
@@ -39,7 +38,7 @@ def boot(lab: LabDir, node: RealNode) -> None:
         return
     os.unshare(os.CLONE_NEWUTS | os.CLONE_NEWIPC)
     socket.sethostname(node.name)
-    python = [Path(each) for each in (sys.prefix, sys.base_prefix, *slicewright.__path__)]
+    python = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]]
     filesystem.enter(node.root, node.disk, lab.disks, [lab.root, programs.images.parent, *python])
     settings.write_node_settings(programs, node.number, node.manifest)
     _Services(lab, node, programs).run()
