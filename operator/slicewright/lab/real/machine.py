@@ -64,6 +64,8 @@ class _Services:
         self._logind = logind.Logind()
 
     def run(self) -> None:
+        # Otherwise a node that can start no container would look healthy.
+        subprocess.run([settings.FOLDER / "runtime", "--version"], env=self._env, check=True)
         self._start("containerd")
         self._import_images()
         while not signal.sigtimedwait([signal.SIGTERM], _CHECK_SECONDS):
