@@ -3,7 +3,7 @@
 import pytest
 
 from slicewright.lab.api import Object, condition
-from slicewright.lab.nodes import NOT_READY
+from slicewright.lab.nodes import DISK_PRESSURE, NOT_READY, condition_taints
 from tests.support.cluster import IMAGE, Cluster, Completed
 from tests.support.objects import CPU, V6E_2X2, pod
 from tests.support.scenarios import summary
@@ -59,6 +59,23 @@ def test_a_reboot_ends_the_containers_and_changes_the_boot_id(cluster):
     lab(cluster, "reboot-node", NODE)
     assert summary(wait_phase(cluster, "train", "Failed")) == "Failed | main Unknown 255 | Initialized"
     assert cluster.get("Node", NODE)["status"]["nodeInfo"]["bootID"]
+
+
+@pytest.mark.parametrize(
+    "order", [("fill-disk", "break-node", "reboot-node"), ("reboot-node", "fill-disk", "break-node")]
+)
+def test_faults_outlast_a_reboot(cluster, order):
+    cluster.set_fleet(bootSeconds=0.3)
+    for fault in order:
+        lab(cluster, fault, NODE)
+
+    def taints():
+        return condition_taints(cluster.get("Node", NODE))
+
+    cluster.holds(lambda: taints() == {NOT_READY, DISK_PRESSURE}, 0.8)
+    lab(cluster, "repair-node", NODE)
+    cluster.create(pod("new"))
+    wait_phase(cluster, "new", "Running")
 
 
 def test_a_full_disk_evicts_pods_and_keeps_new_ones_away_until_repaired(cluster):
@@ -123,4 +140,7 @@ def test_a_refused_image_holds_a_pod_until_it_is_allowed(cluster: Cluster) -> No
 
 def test_a_wrong_name_gets_the_right_ones(cluster: Cluster) -> None:
     assert "Its pools: cpu-np." in lab(cluster, "stock-out", "gpu", check=False).stderr
+    for name in ("nope", ""):
+        assert "See `kubectl get nodes`" in lab(cluster, "fill-disk", name, check=False).stderr
+        assert "See `kubectl get pods" in lab(cluster, "fail-pod", name, check=False).stderr
     assert "permission" in lab(cluster, "google-error", "compute", "teapot", check=False).stderr

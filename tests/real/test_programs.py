@@ -95,6 +95,14 @@ def test_a_sidecar_serves_the_program_and_ends_with_it(cluster):
     assert "GET /etc/group" in cluster.cli("logs", "train", "--container=files").stdout
 
 
+def test_a_job_with_a_user_of_its_own_runs_and_its_scratch_files_go(cluster):
+    context = {"spec": {"securityContext": {"runAsUser": 1000, "fsGroup": 1000}}}
+    submit(cluster, "touch /data/scratch-file && chown 1000 /data/*", podTemplate=context, volumes=[disk()])
+
+    cluster.wait_job("train", "Succeeded")
+    cluster.wait_for(lambda: not list(cluster.lab.disks.glob("*/scratch-file")), what="the scratch disks to go")
+
+
 def test_exec_and_port_forward_reach_a_pod(cluster):
     submit(cluster, "trap exit TERM; python -um http.server 8000 --directory /tmp & wait")
     wait_for_both_ranks(cluster, "Serving HTTP")

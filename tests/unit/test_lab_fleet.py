@@ -77,6 +77,9 @@ MISTAKES = {
     "a nameless reservation": ([CPU | {"capacity": "Reservation"}], "go together"),
     "a garbled reservation": ([CPU | {"reservation": "a/b"}], "pools.0.reservation"),
     "no maximum": ([CPU | {"autoscaling": {"min": 1}}], "set either max"),
+    "real nodes that autoscale": ([CPU | {"real": True, "autoscaling": {"max": 1}}], "cannot autoscale"),
+    "too many real nodes": ([CPU | {"real": True, "nodes": 9}], "at most 8 real nodes"),
+    "a role for a real node": ([CPU | {"real": True, "labels": {"node-role.kubernetes.io/a": ""}}], "kubectl label"),
     "one name twice": ([CPU, CPU], "more than one pool is called cpu-np"),
 }
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from slicewright.lab.simulated.behaviour import PREFIX, Timing
 from slicewright.lab.simulated.run import PodRun
 from slicewright.lab.simulated.status import is_finished
+from slicewright.lab.standins.logs import log_lines
+from slicewright.model.values import seconds
 from tests.support.scenarios import Program, Scenario, summary
 
 NODE = {"metadata": {}, "status": {}}
@@ -80,7 +82,9 @@ def test_the_back_off_of_a_crash_loop_doubles():
     assert (2, "Running | main CrashLoopBackOff restarts=1") in written
 
 
-@pytest.mark.parametrize(("key", "value"), [("seconds", "soon"), ("stop-seconds.main", "-1"), ("exit-code", "256")])
+@pytest.mark.parametrize(
+    ("key", "value"), [("seconds", "soon"), ("stop-seconds.main", "-1"), ("exit-code", "256"), ("exitcode", "3")]
+)
 def test_a_bad_annotation_shows_on_the_pod_and_does_not_keep_it(key, value):
     pod = new_pod({key: value})
     live(pod)
@@ -97,6 +101,21 @@ def test_a_waiting_reason_that_somebody_else_wrote_stands(phase, reason):
     pod["status"] = {"phase": phase, "containerStatuses": [main]}
     live(pod)
     assert summary(pod).startswith(f"{phase} | main {reason}")
+
+
+@pytest.mark.parametrize(
+    ("state", "steps"),
+    [
+        ({"running": {"startedAt": None}}, 9),
+        ({"running": {"startedAt": "2001-01-01T00:00:00Z"}}, 99_999),
+        ({"terminated": {"exitCode": 0, "startedAt": None, "finishedAt": "2999-01-01T00:00:00Z"}}, 9),
+    ],
+)
+def test_the_log_stays_short_whatever_times_a_status_claims(state, steps):
+    pod = new_pod({})
+    pod["metadata"]["creationTimestamp"] = "2027-01-01T00:00:00Z"
+    lines = log_lines(pod, "main", state, seconds("2027-01-01T00:00:10Z"))
+    assert sum(line.startswith("step ") for _, line in lines) == steps
 
 
 def programs(**fixed):

@@ -245,7 +245,7 @@ def fail_pod(
 def refuse_image(folder: Path | None, image: str, message: str) -> None:
     """Make every pull of an image fail."""
     _faults(folder).refuse_image(image, message)
-    click.echo(f"Pulls of {image} now fail. Undo with allow-image.")
+    click.echo(f"Pulls of {image} now fail on simulated nodes. Undo with allow-image.")
 
 
 @lab.command()

@@ -4,7 +4,7 @@ import json
 import re
 
 from slicewright.lab import provision
-from slicewright.lab.api import Api, Object, in_parallel
+from slicewright.lab.api import Api, ApiError, Object, in_parallel
 from slicewright.lab.errors import LabError
 from slicewright.lab.fleet import Fleet, Pool
 from slicewright.lab.layout import LabDir, read_json, write_atomically
@@ -33,14 +33,17 @@ class Faults:
         namespace: str | None = None,
     ) -> bool:
         """One container of a simulated pod exits, by default the first. Returns False if it had ended already."""
-        pod = self._api.get("Pod", name, namespace)
+        if not (pod := name and self._api.find("Pod", name, namespace)):
+            raise ApiError(404, f"No pod is called {name!r}. See `kubectl get pods -A`.")
         chosen, known = container or pod["spec"]["containers"][0]["name"], status.containers_of(pod)
         if chosen not in known:
             raise LabError(f"{name} has no container called {chosen}. Its containers: {', '.join(known)}.")
         if not (node := pod["spec"].get("nodeName")):
             raise LabError(f"{name} is not on a node yet, so it runs nothing that could fail.")
         if (found := self._api.find("Node", node)) and is_real(found):
-            raise LabError(f"{name} runs a real program on {node}. End it with `kubectl exec`.")
+            raise LabError(
+                f"{name} runs a real program on {node}. To interrupt Python: kubectl exec {name} -- sh -c 'kill -INT 1'"
+            )
         code, reason = (137, "OOMKilled") if oom else (exit_code, "")
 
         def end(pod: Object) -> Object | None:
@@ -74,7 +77,7 @@ class Faults:
         provision.add_nodes(self._api, *(each for each in pools if not each.real), boot=True)
         for node in real_nodes(self._lab).values():
             if node.pool in pools:
-                RealMachine(self._api, node).boot()
+                RealMachine(self._api, node).restore()
 
     def reboot_node(self, node: str, *, graceful: bool = False) -> None:
         """Unless graceful, as after a power cut."""

@@ -23,6 +23,7 @@ RESERVATION = re.compile(
     r"(?:projects/(?P<project>[^/]+)/reservations/)?(?P<name>[^/]+)"
     r"(?:/reservationBlocks/(?P<blocks>[^/]+)(?:/reservationSubBlocks/(?P<subblocks>[^/]+))?)?"
 )
+_RESERVED_LABEL = re.compile(r"(?!(node|topology)\.kubernetes\.io/)([^/]+\.)?(kubernetes|k8s)\.io/")
 
 Shape = Annotated[str, Field(pattern=r"^[1-9]\d*(x[1-9]\d*){1,2}$")]
 Count = Annotated[int, Field(ge=0)]
@@ -148,6 +149,8 @@ class Pool(_Model):
             raise ValueError(f"a {self.topology} pool has {self.hosts_per_slice} nodes; use count for more slices")
         if self.real and self.autoscaling:
             raise ValueError("a pool of real nodes cannot autoscale")
+        if self.real and (key := next(filter(_RESERVED_LABEL.match, self.labels), None)):
+            raise ValueError(f"a real kubelet may not give its node the label {key}; add it with kubectl label")
         whole = sides(self.topology) if self.topology else []
         for shape in (*self.sub_slices, *self.partitions):
             part = sides(shape)

@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Callable
+from typing import get_args
 
 from slicewright.lab import nodes
 from slicewright.lab.api import ALL, Api, Object, condition, in_parallel, wait_until
 from slicewright.lab.errors import LabError
 from slicewright.lab.layout import LabDir
 from slicewright.lab.real import control
-from slicewright.lab.real.layout import RealNode, real_nodes
+from slicewright.lab.real.layout import Flag, RealNode, real_nodes
 from slicewright.lab.simulated.status import is_finished, with_conditions
 from slicewright.lab.simulated.stops import is_shutting_down
 
@@ -16,9 +17,14 @@ _WAIT_SECONDS = 120
 
 
 def machine_of(api: Api, lab: LabDir, name: str) -> SimulatedMachine | RealMachine:
-    if real := real_nodes(lab).get(name):
+    real, node = real_nodes(lab).get(name), name and api.find("Node", name)
+    if not node and real:
+        raise LabError(f"{name} is gone. To bring it back: slicewright lab restore-pool {real.pool.name}")
+    if not node:
+        raise LabError(f"No node is called {name!r}. See `kubectl get nodes`.")
+    if real:
         return RealMachine(api, real)
-    if nodes.is_real(api.get("Node", name)):
+    if nodes.is_real(node):
         raise LabError(f"{name} has a kubelet that the lab did not start, so the lab cannot do this to it.")
     return SimulatedMachine(api, name)
 
@@ -29,7 +35,8 @@ class SimulatedMachine:
         self._name = name
 
     def begin_shutdown(self) -> None:
-        if not nodes.has_no_kubelet(self._api.get("Node", self._name)):
+        node = self._api.get("Node", self._name)
+        if not nodes.has_no_kubelet(node) and not nodes.is_broken(node):
             self._set("Ready", nodes.ready_condition("False", "KubeletNotReady", nodes.SHUTTING_DOWN))
 
     def finish_shutdown(self) -> None:
@@ -50,12 +57,9 @@ class SimulatedMachine:
         def booting(node: Object) -> Object:
             new = nodes.booting(node)
             # The device plugin is gone, but the kubelet remembers the chips.
-            chips = dict.fromkeys(
-                node["status"].get("allocatable", {}).keys() - new["status"]["allocatable"].keys(), "0"
-            )
-            status = {"allocatable": chips, "nodeInfo": {"bootID": str(uuid.uuid4())}}
-            metadata = {"annotations": new["metadata"]["annotations"]}
-            return {"metadata": metadata, "status": status | {"conditions": new["status"]["conditions"]}}
+            chips = node["status"].get("allocatable", {}).keys() - new["status"]["allocatable"].keys()
+            status = {"allocatable": dict.fromkeys(chips, "0"), "nodeInfo": {"bootID": str(uuid.uuid4())}}
+            return {"metadata": {"annotations": new["metadata"]["annotations"]}, "status": status | _starting_up(node)}
 
         self._api.update("Node", self._name, booting, subresource="/status")
 
@@ -111,14 +115,17 @@ class RealMachine:
         self._clear_flags()
         self._api.delete("Node", self._node.name)
 
-    def boot(self) -> None:
-        self._do("boot")
+    def restore(self) -> None:
+        """A kubelet registers its Node only when it starts."""
+        self._do("boot" if self._api.find("Node", self._node.name) else "reboot")
 
     def reboot(self) -> None:
-        self._do("cut-power")
-        self._do("boot")
+        self._do("reboot")
+        # Otherwise the Node would say Ready until its kubelet is back.
+        self._api.update("Node", self._node.name, lambda node: {"status": _starting_up(node)}, subresource="/status")
 
     def unplug(self) -> None:
+        self._node.flag("unplugged").touch()
         self._do("unplug")
         # Nothing else here would notice the silence.
         SimulatedMachine(self._api, self._node.name).unplug()
@@ -142,8 +149,8 @@ class RealMachine:
         self._wait(self._node.is_serving, "to be healthy")
 
     def _clear_flags(self) -> None:
-        self._node.flag("runtime-down").unlink(missing_ok=True)
-        self._node.flag("reject-pods").unlink(missing_ok=True)
+        for flag in get_args(Flag.__value__):
+            self._node.flag(flag).unlink(missing_ok=True)
 
     def _do(self, action: control.Action) -> None:
         control.request(self._node.lab, action, self._node.name)
@@ -152,6 +159,12 @@ class RealMachine:
         wait_until(
             lambda: test(self._api.get("Node", self._node.name)), _WAIT_SECONDS, f"{self._node.name} {what}", 0.2
         )
+
+
+def _starting_up(node: Object) -> Object:
+    """The change to a node's status when it boots. Its faults stay."""
+    starting = nodes.ready_condition("False", "KubeletNotReady", nodes.STARTING_UP)
+    return {} if nodes.is_broken(node) else {"conditions": with_conditions(node["status"], {"Ready": starting})}
 
 
 def pods_on(api: Api, node: str) -> list[Object]:

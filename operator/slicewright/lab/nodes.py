@@ -18,6 +18,7 @@ SYSTEM_IMAGE = {f"{GKE}gke-os-distribution": "cos"}
 SHUTDOWN_SECONDS = 15
 """How long pods get when their node shuts down, as on a spot node of GKE."""
 SHUTTING_DOWN = "node is shutting down"
+STARTING_UP = "container runtime network not ready"
 BOOTING = "lab.slicewright.dev/booting"
 """The annotation of a simulated node that has not finished its boot. It holds the chips that will then appear."""
 REJECT_PODS = "lab.slicewright.dev/reject-pods"
@@ -54,6 +55,12 @@ def boot_id(node: Object) -> str:
     return str(node["status"].get("nodeInfo", {}).get("bootID", ""))
 
 
+def is_broken(node: Object) -> bool:
+    """Not Ready, and not because it boots or shuts down. It stays so until it is repaired."""
+    ready = condition(node, "Ready")
+    return ready.get("status", "True") != "True" and ready.get("message") not in (STARTING_UP, SHUTTING_DOWN)
+
+
 def has_no_kubelet(node: Object) -> bool:
     ready = condition(node, "Ready").get("status")
     return ready == "Unknown" or (ready == "False" and is_booting(node))
@@ -73,18 +80,17 @@ def booting(node: Object) -> Object:
         key: {name: amount for name, amount in status.get(key, {}).items() if name not in chips}
         for key in ("capacity", "allocatable")
     }
-    starting = ready_condition("False", "KubeletNotReady", "container runtime network not ready")
     taints = [*node["spec"].get("taints", []), {"key": NOT_READY, "effect": "NoSchedule"}]
     return node | {
         "metadata": node["metadata"] | {"annotations": annotations | {BOOTING: json.dumps(chips)}},
         "spec": node["spec"] | {"taints": taints},
-        "status": status | amounts | {"conditions": [starting]},
+        "status": status | amounts | {"conditions": [ready_condition("False", "KubeletNotReady", STARTING_UP)]},
     }
 
 
 def booted(node: Object) -> Object:
     """A node that is booting as it will be afterwards, and any other as it is."""
-    if not is_booting(node):
+    if not is_booting(node) or is_broken(node):
         return node
     chips, status = json.loads(node["metadata"]["annotations"][BOOTING]), node["status"]
     amounts = {key: status[key] | chips for key in ("capacity", "allocatable")}

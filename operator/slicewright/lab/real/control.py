@@ -10,7 +10,7 @@ from slicewright.lab.errors import LabError
 from slicewright.lab.layout import LabDir
 
 SOCKET = "sandbox.sock"
-type Action = Literal["shut-down", "cut-power", "replace", "boot", "unplug", "plug-in", "fill-disk", "clear-disk"]
+type Action = Literal["shut-down", "replace", "boot", "reboot", "unplug", "plug-in", "fill-disk", "clear-disk"]
 
 
 def request(lab: LabDir, action: Action, node: str) -> None:

@@ -10,7 +10,7 @@ from slicewright.lab.layout import LabDir
 from slicewright.lab.nodes import RESOURCES, build_node, condition_taints, node_name
 from slicewright.lab.provision import current_fleet
 
-type Flag = Literal["reject-pods", "runtime-down"]
+type Flag = Literal["reject-pods", "runtime-down", "unplugged"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import select
 import signal
 import struct
@@ -12,6 +13,9 @@ _REMOUNT, _BIND, _RECURSIVE, _PRIVATE, _SHARED = 0x20, 0x1000, 0x4000, 0x40000, 
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _ATTR_READ_ONLY = 442, -100, 0x8000, 1
 _DETACH = 2
 _SET_PARENT_DEATH_SIGNAL = 1
+_SET_SECCOMP, _FILTER, _ALLOW, _PRETEND = 22, 2, 0x7FFF0000, 0x50000
+_LOAD, _IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+_CHOWN = {"x86_64": (0xC000003E, (92, 93, 94, 260)), "aarch64": (0xC00000B7, (54, 55))}
 
 
 def become_root() -> None:
@@ -32,6 +36,18 @@ def fork_init() -> int:
         if select.select([parent_gone], [], [], 0)[0]:
             os._exit(1)
     return child
+
+
+def ignore_chown() -> None:
+    """Makes chown succeed and do nothing, here and in all children. It would fail for every user but root."""
+    architecture, calls = _CHOWN[platform.machine()]
+    # Each instruction has a code, how many to skip if true and if false, and a value.
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, len(calls) + 1, architecture), (_LOAD, 0, 0, 0)]
+    program += [(_IF_EQUAL, len(calls) - index, 0, call) for index, call in enumerate(calls)]
+    program += [(_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _PRETEND)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
+    where = struct.pack("HP", len(program), ctypes.addressof(code))
+    _check(_LIBC.prctl(_SET_SECCOMP, ctypes.c_ulong(_FILTER), where), "filter system calls")
 
 
 def own_mounts() -> None:

@@ -29,7 +29,7 @@ _HALT_SECONDS = 2
 
 def boot(lab: LabDir, node: RealNode) -> None:
     programs = install()
-    network.plug_in(node.number)
+    network.plug_in(node.number, connected=not node.flag("unplugged").exists())
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     if init := linux.fork_init():
         signal.signal(signal.SIGTERM, lambda number, _frame: os.kill(init, number))
@@ -38,6 +38,8 @@ def boot(lab: LabDir, node: RealNode) -> None:
         return
     os.unshare(os.CLONE_NEWUTS | os.CLONE_NEWIPC)
     socket.sethostname(node.name)
+    # The kubelet hands a pod's volumes to its runAsUser, who does not exist here.
+    linux.ignore_chown()
     python = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]]
     filesystem.enter(node.root, node.disk, lab.disks, [lab.root, programs.images.parent, *python])
     settings.write_node_settings(programs, node.number, node.manifest)
@@ -61,6 +63,7 @@ class _Services:
             "kubelet": [str(programs.bin / "kubelet"), *kubelet],
         }
         self._running: dict[str, int] = {}
+        self._was_broken = False
         self._logind = logind.Logind()
 
     def run(self) -> None:
@@ -70,11 +73,12 @@ class _Services:
         self._import_images()
         while not signal.sigtimedwait([signal.SIGTERM], _CHECK_SECONDS):
             self._reap()
-            runtime_down = self._node.flag("runtime-down").exists()
-            if runtime_down and "containerd" in self._running:
+            if not self._node.flag("runtime-down").exists():
+                for name in self._commands.keys() - self._running.keys():
+                    self._start(name)
+            elif "containerd" in self._running:
+                self._was_broken = True
                 os.kill(self._running["containerd"], signal.SIGKILL)
-            for name in self._commands.keys() - self._running.keys() - {"containerd" if runtime_down else ""}:
-                self._start(name)
         shutdown = threading.Thread(target=self._logind.announce_shutdown)
         shutdown.start()
         while shutdown.is_alive():
@@ -106,8 +110,8 @@ class _Services:
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                # A kubelet that gives up by itself does so on every start.
-                if ended[0] == self._running.get("kubelet") and os.WIFEXITED(ended[1]):
+                # A kubelet that gives up by itself does so on every start, unless it only missed its runtime.
+                if ended[0] == self._running.get("kubelet") and os.WIFEXITED(ended[1]) and not self._was_broken:
                     raise LabError("The kubelet exited.")
                 self._running = {name: pid for name, pid in self._running.items() if pid != ended[0]}
 
@@ -116,7 +120,8 @@ if __name__ == "__main__":
     _lab = LabDir(Path(sys.argv[1]))
     try:
         boot(_lab, real_nodes(_lab)[sys.argv[2]])
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        # A traceback would push the kubelet's own words out of the part of the log that `up` shows.
+        print(error if isinstance(error, LabError) else traceback.format_exc())
         print(MACHINE_FAILED, flush=True)
         os._exit(1)

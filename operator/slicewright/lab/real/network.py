@@ -20,7 +20,7 @@ def make_switch() -> None:
             ip.addr("add", index=bridge, address=service, prefixlen=32)
 
 
-def plug_in(number: int) -> None:
+def plug_in(number: int, *, connected: bool) -> None:
     """From the switch's network namespace, enters a new one that is cabled to it."""
     switch = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     os.unshare(os.CLONE_NEWNET)
@@ -32,7 +32,8 @@ def plug_in(number: int) -> None:
             with suppress(NetlinkError):
                 ip.link("del", index=old)
         peer = {"ifname": _UPLINK, "net_ns_fd": node}
-        ip.link("add", ifname=_cable(number), kind="veth", peer=peer, master=_index(ip, _SWITCH), state="up")
+        ip.link("add", ifname=_cable(number), kind="veth", peer=peer, master=_index(ip, _SWITCH))
+    set_cable(number, connected=connected)
     os.setns(node)
     with IPRoute() as ip:
         bridge = _add_bridge(ip, POD_BRIDGE, number, addresses.node_address(number))

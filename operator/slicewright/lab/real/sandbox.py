@@ -11,6 +11,7 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -31,20 +32,26 @@ class Machine:
 
     def __init__(self, node: RealNode) -> None:
         self._node = node
+        self._busy = threading.Lock()
         lab = node.lab
         command = [sys.executable, "-m", "slicewright.lab.real.machine", str(lab.root), node.name]
         self._process = Process(command, lab.log(node.name), cwd=lab.run)
         linux.mount("tmpfs", node.disk, _DISK)
 
     def do(self, action: control.Action) -> None:
+        with self._busy:
+            self._do(action)
+
+    def _do(self, action: control.Action) -> None:
         node = self._node
         match action:
             case "boot":
                 self._process.start()
             case "shut-down":
                 self._process.stop(grace=60)
-            case "cut-power":
+            case "reboot":
                 self._process.kill()
+                self._process.start()
             case "replace":
                 self._process.kill()
                 linux.unmount(node.disk)

@@ -42,6 +42,9 @@ class Behaviour(BaseModel):
 def read_behaviours(spec: Object, annotations: dict[str, str], timing: Timing) -> dict[str, Behaviour]:
     """By container name. Raises ValueError, with a message for the user, if an annotation makes no sense."""
     given = {key.removeprefix(PREFIX): value for key, value in annotations.items() if key.startswith(PREFIX)}
+    known = [*(str(field.alias) for field in Behaviour.model_fields.values()), "log"]
+    if unknown := next((key for key in given if key.partition(".")[0] not in known), None):
+        raise ValueError(f"The annotation {PREFIX}{unknown} is not valid: the lab knows {', '.join(known)}.")
     init, first = spec.get("initContainers", []), spec["containers"][0]
     behaviours = {}
     for container in init + spec["containers"]:

@@ -29,7 +29,7 @@ async def run(lab: LabDir, pod_seconds: float) -> None:
         Kubelet(kube, lab, autoscaler.fleet, pod_seconds)
         NodeKeeper(kube, autoscaler.fleet)
         SliceController(kube)
-        DiskDriver(kube)
+        DiskDriver(kube, lab)
         DeviceDrivers(kube)
         tasks.create_task(_serve_google(lab, autoscaler))
         logs = await serve_logs(kube, lab)

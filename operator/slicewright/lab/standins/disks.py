@@ -1,7 +1,11 @@
 """The Persistent Disk driver: a zonal volume for each claim, deleted with it unless its class retains."""
 
+import asyncio
+import shutil
+
 from slicewright.lab.api import Object
 from slicewright.lab.fleet import DISK_DRIVER
+from slicewright.lab.layout import LabDir
 from slicewright.lab.nodes import is_real
 from slicewright.lab.real import DISKS
 from slicewright.lab.standins.kube import NODES, Kube, Worker
@@ -13,8 +17,9 @@ _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
 
 class DiskDriver:
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, lab: LabDir) -> None:
         self._kube = kube
+        self._lab = lab
         self._nodes = kube.watch(NODES)
         self._drivers = kube.watch("/apis/storage.k8s.io/v1/csidrivers")
         self._classes = kube.watch("/apis/storage.k8s.io/v1/storageclasses")
@@ -63,4 +68,5 @@ class DiskDriver:
             and volume["status"].get("phase") == "Released"
             and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
         ):
+            await asyncio.to_thread(shutil.rmtree, self._lab.disks / volume["metadata"]["name"], ignore_errors=True)
             await self._kube.delete(_VOLUMES, volume)

@@ -14,16 +14,19 @@ from slicewright.model.values import seconds, stamp
 LOG = "lab.slicewright.dev/log"
 SOCKET = "kubelet.sock"
 _FOLLOW_SECONDS = 0.2
+_MOST_STEPS = 100_000
 
 
 def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tuple[float, str]]:
     """With their times: a greeting, the lines of the pod's annotation, a step each second, and how it ended."""
     end = state.get("terminated")
-    started = seconds((end or state["running"])["startedAt"])
-    ended = seconds(end["finishedAt"]) if end else now
+    # A status that was written by hand may have any times, or none.
+    started = seconds((end or state["running"]).get("startedAt") or pod["metadata"]["creationTimestamp"])
+    ended = min(seconds((end or {}).get("finishedAt")) or now, now)
+    steps = range(1, min(int(ended - started), _MOST_STEPS))
     lines = [(started, f"Simulated {container} of {pod['metadata']['name']} started on {pod['spec']['nodeName']}")]
     lines += [(started, line) for line in pod["metadata"].get("annotations", {}).get(LOG, "").splitlines()]
-    lines += [(started + step, f"step {step} loss {10 / (step + 3):.4f}") for step in range(1, int(ended - started))]
+    lines += [(started + step, f"step {step} loss {10 / (step + 3):.4f}") for step in steps]
     if end:
         last = f"Error: exit code {end['exitCode']}" if end["exitCode"] else "Done"
         lines += [(ended, line) for line in (end.get("message") or last).splitlines()]

@@ -6,7 +6,16 @@ from collections.abc import Callable
 
 from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import Fleet
-from slicewright.lab.nodes import BOOTING, LOOPBACK, condition_taints, is_booting, is_real, now, ready_condition
+from slicewright.lab.nodes import (
+    BOOTING,
+    LOOPBACK,
+    condition_taints,
+    is_booting,
+    is_broken,
+    is_real,
+    now,
+    ready_condition,
+)
 from slicewright.lab.simulated.status import with_conditions
 from slicewright.lab.standins.kube import NODES, Kube, Worker, key_of, path_of
 
@@ -35,7 +44,7 @@ class NodeKeeper:
         if not is_real(node) and not any(address["type"] == "InternalIP" for address in addresses):
             # The API server asks for an address before it fetches a log.
             await self._kube.write_status(NODES, node, {"addresses": addresses + LOOPBACK})
-        elif not await self._taint(node) and is_booting(node):
+        elif not await self._taint(node) and is_booting(node) and not is_broken(node):
             await self._boot(node)
 
     async def _taint(self, node: Object) -> bool:
