@@ -78,5 +78,6 @@ def test_the_previous_log_is_that_of_the_container_before_its_restart(bare_clust
         cluster.request("GET", log, previous="true")
 
     cluster.faults.end_pod("train", 9)
+    cluster.wait_for(lambda: cluster.get("Pod", "train")["status"]["containerStatuses"][0]["restartCount"])
     assert cluster.request("GET", log, previous="true", tailLines="1") == "Error: exit code 9\n"
     assert "Error" not in cluster.request("GET", log)

@@ -15,6 +15,7 @@ from tests.support.checks import (
     template,
 )
 from tests.support.objects import A3_HIGH, A3_MEGA, CUBES, V6E_2X2, V6E_4X4
+from tests.support.versions import fails_with
 
 TRAIN = """\
 apiVersion: slicewright.dev/v1alpha1
@@ -199,6 +200,7 @@ def test_a_misspelt_field_in_the_pod_template_is_quoted_and_an_edit_cures_it(clu
     cluster.wait_job("train", "Running")
 
 
+@fails_with("jobset", "v0.8.0", "v0.10.1", reason="It posts no Event when the API server refuses a Job.")
 def test_a_pod_that_the_api_server_will_never_take_fails_the_job(cluster):
     cluster.add_pools(V6E_2X2)
     overlay = {"spec": {"containers": [{"name": "main", "volumeMounts": [{"name": "none", "mountPath": "/x"}]}]}}

@@ -17,6 +17,7 @@ from tests.support.checks import (
     wait_status,
 )
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4, jobset
+from tests.support.versions import fails_with
 
 QUEUE = "slicewright-tpu-v6e-slice"
 
@@ -94,6 +95,7 @@ def test_drift_is_repaired(cluster):
         cluster.wait_for(lambda: repaired() and all_active(cluster))
 
 
+@fails_with("kueue", "v0.17.0", reason="It matches a pod against the label keys of all flavors in the queue.")
 def test_a_frozen_flavor_with_a_stale_key_gets_a_successor_and_evicts_nobody(cluster):
     cluster.add_pools(V6E_4X4 | {"count": 2})
     wait_quota(cluster, 32)
