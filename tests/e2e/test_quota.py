@@ -124,6 +124,20 @@ def test_a_frozen_flavor_with_a_stale_key_gets_a_successor_and_evicts_nobody(clu
     assert not pinning_keys(cluster)
 
 
+def test_a_flavor_goes_although_its_queue_was_slow_to_go(cluster):
+    cluster.add_pools(V6E_4X4)
+    wait_quota(cluster, 16)
+    slow = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/slow"}]
+    cluster.wait_for(lambda: cluster.get("ClusterQueue", QUEUE)["metadata"]["finalizers"])
+    cluster.patch("ClusterQueue", QUEUE, slow)
+
+    cluster.remove_pools("v6e-4x4")
+    cluster.wait_for(lambda: cluster.get("ClusterQueue", QUEUE)["metadata"]["finalizers"] == ["example.com/slow"])
+    cluster.holds(lambda: cluster.list("ResourceFlavor"), 1)
+    cluster.patch("ClusterQueue", QUEUE, {"metadata": {"finalizers": None}})
+    cluster.wait_for(lambda: not cluster.list("ResourceFlavor"), what="the flavor to go")
+
+
 def _job_on_flavor(cluster, offering):
     """A JobSet as an older release would have made it."""
     cluster.create({"kind": "LocalQueue", "metadata": {"name": "old"}, "spec": {"clusterQueue": QUEUE}})

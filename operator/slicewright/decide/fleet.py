@@ -162,6 +162,9 @@ def _update(name: str, queue: _Queue, found: ClusterQueue | None, cluster: Clust
     if not found:
         if quotas:
             yield Write(resource=kinds.CLUSTER_QUEUE, name=name, body=kueue.cluster_queue(name, spec))
+    elif found.deleting:
+        # Kueue frees only the flavors that a queue names as it goes. One taken out before would never be deleted.
+        return
     elif (found.quotas, found.checks, found.namespaces, found.policy) != (quotas, checks, namespaces, kueue.POLICY):
         patch = {"spec": spec | {"namespaceSelector": replacing(found.namespaces, namespaces)}}
         yield Write(resource=kinds.CLUSTER_QUEUE, name=name, patch=patch)
