@@ -1,4 +1,7 @@
-"""The objects for each machine family. `UPDATE_GOLDEN=1 pytest tests/golden` rewrites the files."""
+"""The objects for each machine family and kind of supply. `UPDATE_GOLDEN=1 pytest tests/golden` rewrites the files.
+
+If a `signature` changes, an upgrade gives each such job that waits a new JobSet, at the back of its queue.
+"""
 
 import os
 from pathlib import Path
@@ -6,7 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.objects import CPU, CUBES, V6E_4X4
+from slicewright.model.gke import GkeCluster, Pool
+from slicewright.model.hardware import Capacity
+from tests.support.objects import CPU, CUBES, SLICE_CHECK, V6E_4X4
 from tests.support.training import A4X, DRANET, FLEET, disk, render
 
 FOLDER = Path(__file__).with_name("manifests")
@@ -50,15 +55,28 @@ CASES = {
     "a4x": ([A4X], {"accelerator": "gb200-4", "nodes": 2}),
     "a4x-max": ([A4X | {"machineType": "a4x-maxgpu-4g-metal"}], {"accelerator": "gb300-4", "nodes": 2}),
     "cpu": hosts("n2-standard-32"),
+    "tpu7x-cubes": ([CUBES | {"count": 2}], {"accelerator": "tpu7x-4x4x8"}),
+    "v6e-autoscaled": ([], {"accelerator": "v6e-16", "slices": 2}),
+    "v6e-auto-provisioned": ([], {"accelerator": "v6e-32", "capacity": "Spot"}),
+    "a2-queued": ([], {"accelerator": "a100-80gb-8", "nodes": 2}),
+    "l4-auto-provisioned": ([], {"accelerator": "l4-2", "reservation": "ours", "zones": ["us-central1-a"]}),
+}
+SCALING = {"zones": ("us-central1-a",), "autoscaled": True, "max_nodes": 4}
+SLICES = tuple(Pool(name=name, machine_type="ct6e-standard-4t", topology="4x4", **SCALING) for name in "ab")
+QUEUED = Pool(name="a", machine_type="a2-ultragpu-8g", queued=True, capacity=Capacity.FLEX_START, **SCALING)
+GKE = {
+    "v6e-autoscaled": GkeCluster(pools=SLICES),
+    "v6e-auto-provisioned": GkeCluster(pools=SLICES, limits={"tpu-v6e-slice": 64}),
+    "a2-queued": GkeCluster(pools=(QUEUED,)),
+    "l4-auto-provisioned": GkeCluster(autopilot=True),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_manifests_are_as_recorded(name):
     pools, spec = CASES[name]
-    objects = render(spec, FLEET | {"pools": pools})
-    # The operator's own note, which is no part of what runs.
-    assert "SlowNetwork" not in objects[-1]["metadata"]["annotations"].pop("slicewright.dev/ticket")
+    objects = render(spec, FLEET | {"pools": pools}, objects=[SLICE_CHECK] * (name == "tpu7x-cubes"), gke=GKE.get(name))
+    assert "SlowNetwork" not in objects[-1]["metadata"]["annotations"]["slicewright.dev/ticket"]
     path = FOLDER / f"{name}.yaml"
     if os.environ.get("UPDATE_GOLDEN"):
         dumper = type("Dumper", (yaml.SafeDumper,), {"ignore_aliases": lambda *_: True})

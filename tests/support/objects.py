@@ -10,6 +10,12 @@ CUBES = {"name": "cube", "machineType": "tpu7x-standard-4t", "cubes": True}
 A3_HIGH = {"name": "a3-high", "machineType": "a3-highgpu-8g"}
 A3_MEGA = {"name": "a3-mega", "machineType": "a3-megagpu-8g"}
 CPU = {"name": "cpu-np", "machineType": "n2-standard-32"}
+SLICE_CHECK = {
+    "kind": "AdmissionCheck",
+    "metadata": {"name": "slices"},
+    "spec": {"controllerName": "accelerator.gke.io/slice"},
+    "status": {"conditions": [{"type": "Active", "status": "True"}]},
+}
 
 
 def pod_spec(*, tpus: int = 0, container: Object | None = None, **spec: Any) -> Object:

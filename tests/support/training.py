@@ -55,9 +55,10 @@ def add_claim(cluster, name, *modes, **how):
     cluster.create(claim)
 
 
-def render(spec, fleet=FLEET, objects=(), images=None):
+def render(spec, fleet=FLEET, objects=(), images=None, gke=None):
     """The objects that the operator would create for a job called train, or its refusal."""
-    world, parsed = World(Settings(images=images or {})), parse_fleet(fleet)
+    world, parsed = World(Settings(images=images or {}), gke_wanted=gke is not None), parse_fleet(fleet)
+    world.gke = gke
     nodes = [build_node(pool, index) for pool in parsed.node_pools() for index in range(pool.initial_nodes)]
     stores = {source.resource.kind: store for source, store in world.stores.items()}
     for store in stores.values():

@@ -7,18 +7,12 @@ from hypothesis import strategies as st
 from slicewright.decide.options import options_for
 from slicewright.decide.wishes import wishes_of
 from slicewright.model.selectors import satisfies
-from tests.support.objects import A3_HIGH, CUBES, V6E_2X2, V6E_4X4
+from tests.support.objects import A3_HIGH, CUBES, SLICE_CHECK, V6E_2X2, V6E_4X4
 from tests.support.world import first_step, job_of, world_of
 
 GKE = "cloud.google.com/"
 V5P = {"machineType": "ct5p-hightpu-4t"}
 L4 = [{"name": "one", "machineType": "g2-standard-4"}, {"name": "four", "machineType": "g2-standard-48"}]
-SLICE_CHECK = {
-    "kind": "AdmissionCheck",
-    "metadata": {"name": "slices"},
-    "spec": {"controllerName": "accelerator.gke.io/slice"},
-    "status": {"conditions": [{"type": "Active", "status": "True"}]},
-}
 
 PLACED = {
     "a count of chips takes the shape that exists": (

@@ -9,7 +9,6 @@ import pytest
 
 from slicewright.model.crd import crds
 from slicewright.model.refusal import Reason
-from slicewright.model.spec import JobSpec
 from tools.generate import ROOT, generated
 
 FILES = {path: text for path, text in generated().items() if path.parent.name in ("crds", "docs")}
@@ -51,11 +50,6 @@ def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
-
-
-def test_fingerprints_never_change_since_an_upgrade_must_start_no_run():
-    spec = JobSpec.model_validate({"accelerator": "v6e-16", "image": "a:1", "command": ["x"], "zones": ["z"]})
-    assert spec.versions() == ("6c43cdf3880d", "8c028f8f88e3")
 
 
 def test_the_wheel_runs_away_from_the_checkout_and_has_the_labs_files(tmp_path):

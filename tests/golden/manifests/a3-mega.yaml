@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"d52b8e945e26","place":"44136fa355b3","signature":"faab57a96c6c","hardware":"2
+      x h100-mega-80gb-8","resolved":{"accelerator":"nvidia-h100-mega-80gb","machineType":"a3-megagpu-8g","slices":1,"hostsPerSlice":2,"chipsPerHost":8,"capacity":"OnDemand","queue":"queue","offering":"h100-mega-80gb-a3-megagpu-8g-ondemand-ff6df1"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"7d086e37e563","place":"44136fa355b3","signature":"ebf00f2d374b","hardware":"2
+      x h200-141gb-8","resolved":{"accelerator":"nvidia-h200-141gb","machineType":"a3-ultragpu-8g","slices":1,"hostsPerSlice":2,"chipsPerHost":8,"capacity":"OnDemand","queue":"queue","offering":"h200-141gb-a3-ultragpu-8g-ondemand-8b78ed"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -19,7 +19,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"44b8cc97e43f","place":"44136fa355b3","signature":"0589640aa285","hardware":"2
+      x b200-8","resolved":{"accelerator":"nvidia-b200","machineType":"a4-highgpu-8g","slices":1,"hostsPerSlice":2,"chipsPerHost":8,"capacity":"OnDemand","queue":"queue","offering":"b200-a4-highgpu-8g-ondemand-69fdf6"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

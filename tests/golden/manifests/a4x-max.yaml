@@ -32,7 +32,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"4c9eb30e9817","place":"44136fa355b3","signature":"94fac72c9232","hardware":"2
+      x gb300-4","resolved":{"accelerator":"nvidia-gb300","machineType":"a4x-maxgpu-4g-metal","slices":1,"hostsPerSlice":2,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"gb300-a4x-maxgpu-4g-metal-ondemand-c858f5"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

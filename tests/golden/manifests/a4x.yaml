@@ -32,7 +32,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"62ececc4628d","place":"44136fa355b3","signature":"77cfa474ab04","hardware":"2
+      x gb200-4","resolved":{"accelerator":"nvidia-gb200","machineType":"a4x-highgpu-4g","slices":1,"hostsPerSlice":2,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"gb200-a4x-highgpu-4g-ondemand-c70589"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"3219fa3cabd4","place":"44136fa355b3","signature":"038c8c1a6c30","hardware":"2
+      x n2-standard-32","resolved":{"machineType":"n2-standard-32","slices":1,"hostsPerSlice":2,"chipsPerHost":30,"capacity":"OnDemand","queue":"queue","offering":"n2-standard-32-ondemand-368689"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"632b72a72c13","place":"44136fa355b3","signature":"867d4aa8cf4a","hardware":"2
+      x l4-2","resolved":{"accelerator":"nvidia-l4","machineType":"g2-standard-24","slices":1,"hostsPerSlice":2,"chipsPerHost":2,"capacity":"OnDemand","queue":"queue","offering":"l4-g2-standard-24-ondemand-52dad6"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

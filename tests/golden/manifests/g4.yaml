@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"6916212668b5","place":"44136fa355b3","signature":"2cc1a06095d8","hardware":"2
+      x rtx-pro-6000-2","resolved":{"accelerator":"nvidia-rtx-pro-6000","machineType":"g4-standard-96","slices":1,"hostsPerSlice":2,"chipsPerHost":2,"capacity":"OnDemand","queue":"queue","offering":"rtx-pro-6000-g4-standard-96-ondemand-4c1a65"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,7 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"be6ea240e5e3","place":"44136fa355b3","signature":"e1ca76a4ecaa","hardware":"t4-1","resolved":{"accelerator":"nvidia-tesla-t4","machineType":"n1-standard-8","slices":1,"hostsPerSlice":1,"chipsPerHost":1,"capacity":"OnDemand","queue":"queue","offering":"tesla-t4-n1-standard-8-ondemand-cf6cdd"},"pods":1}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

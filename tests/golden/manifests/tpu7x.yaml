@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"1db22fb37fad","place":"44136fa355b3","signature":"fead97e1d37f","hardware":"tpu7x
+      4x4x8","resolved":{"accelerator":"tpu7x","machineType":"tpu7x-standard-4t","topology":"4x4x8","slices":1,"hostsPerSlice":32,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"tpu7x-cubes-ondemand-390b5f"},"pods":32}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"d2800d429aa8","place":"44136fa355b3","signature":"d89ee1328b97","hardware":"v3
+      4x4","resolved":{"accelerator":"tpu-v3-slice","machineType":"ct3p-hightpu-4t","topology":"4x4","slices":1,"hostsPerSlice":4,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"v3-4x4-ondemand-0bf3ff"},"pods":4}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

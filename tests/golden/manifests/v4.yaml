@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"65db11a020df","place":"44136fa355b3","signature":"196a196f4111","hardware":"v4
+      2x2x2","resolved":{"accelerator":"tpu-v4-podslice","machineType":"ct4p-hightpu-4t","topology":"2x2x2","slices":1,"hostsPerSlice":2,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"v4-podslice-2x2x2-ondemand-5752b0"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"b6564c844636","place":"44136fa355b3","signature":"5c73702fc0f5","hardware":"v5e
+      4x4","resolved":{"accelerator":"tpu-v5-lite-podslice","machineType":"ct5lp-hightpu-4t","topology":"4x4","slices":1,"hostsPerSlice":4,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"v5-lite-podslice-4x4-ondemand-d423b8"},"pods":4}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

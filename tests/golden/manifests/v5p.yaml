@@ -4,7 +4,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"52804f5f0fea","place":"44136fa355b3","signature":"7dbd9a3679d4","hardware":"v5p
+      2x2x2","resolved":{"accelerator":"tpu-v5p-slice","machineType":"ct5p-hightpu-4t","topology":"2x2x2","slices":1,"hostsPerSlice":2,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"v5p-2x2x2-ondemand-29f365"},"pods":2}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

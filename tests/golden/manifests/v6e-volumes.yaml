@@ -24,7 +24,8 @@ metadata:
   name: train-0c18f-1
   namespace: default
   labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
-  annotations: {}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"fa8c98c04bdb","place":"44136fa355b3","signature":"2d70dfd1c088","hardware":"v6e
+      4x4","resolved":{"accelerator":"tpu-v6e-slice","machineType":"ct6e-standard-4t","topology":"4x4","slices":1,"hostsPerSlice":4,"chipsPerHost":4,"capacity":"OnDemand","queue":"queue","offering":"v6e-4x4-ondemand-b8d3d5"},"pods":4,"storageClasses":["slicewright-hyperdisk-balanced","slicewright-hyperdisk-balanced-7000iops"]}'}
   ownerReferences:
   - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
 spec:

@@ -1,0 +1,103 @@
+apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: train-0c18f-1
+  namespace: default
+  labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid, kueue.x-k8s.io/queue-name: queue}
+  annotations: {slicewright.dev/ticket: '{"serial":1,"work":"30efa4799ce2","place":"db37c82333fd","signature":"c75c9568362b","hardware":"l4-2
+      Reservation","resolved":{"accelerator":"nvidia-l4","machineType":"g2-standard-24","slices":1,"hostsPerSlice":1,"chipsPerHost":2,"capacity":"Reservation","reservation":"ours","zones":["us-central1-a"],"queue":"queue","offering":"l4-auto-0799c7"},"pods":1}'}
+  ownerReferences:
+  - {apiVersion: slicewright.dev/v1alpha1, kind: AcceleratorJob, name: train, uid: uid, controller: true, blockOwnerDeletion: true}
+spec:
+  suspend: true
+  network: {enableDNSHostnames: true, publishNotReadyAddresses: true}
+  failurePolicy:
+    maxRestarts: 0
+    restartStrategy: BlockingRecreate
+    rules:
+    - name: disruption
+      action: RestartJobSetAndIgnoreMaxRestarts
+      onJobFailureReasons: [PodFailurePolicy]
+  replicatedJobs:
+  - name: worker
+    replicas: 1
+    template:
+      metadata:
+        labels: {app.kubernetes.io/managed-by: slicewright}
+      spec:
+        parallelism: 1
+        completions: 1
+        completionMode: Indexed
+        backoffLimit: 0
+        podFailurePolicy:
+          rules:
+          - action: FailJob
+            onPodConditions:
+            - {type: DisruptionTarget, status: 'True'}
+        template:
+          metadata:
+            annotations: {}
+            labels: {app.kubernetes.io/managed-by: slicewright, slicewright.dev/job: train, slicewright.dev/job-uid: uid}
+          spec:
+            restartPolicy: Never
+            containers:
+            - name: main
+              image: example.com/train:v1
+              resources:
+                requests: {nvidia.com/gpu: '2'}
+                limits: {nvidia.com/gpu: '2'}
+              volumeMounts:
+              - {name: slicewright-shm, mountPath: /dev/shm}
+              terminationMessagePolicy: FallbackToLogsOnError
+              env:
+              - {name: MASTER_ADDR, value: train-0c18f-1-worker-0-0.train-0c18f-1}
+              - {name: MASTER_PORT, value: '29500'}
+              - {name: NNODES, value: '1'}
+              - {name: NPROC_PER_NODE, value: '2'}
+              - {name: NUM_SLICES, value: '1'}
+              - {name: HOSTS_PER_SLICE, value: '1'}
+              - {name: SLICE_INDEX, value: '0'}
+              - {name: HOST_INDEX, value: '0'}
+              - {name: NODE_RANK, value: '0'}
+              - {name: PET_MASTER_ADDR, value: train-0c18f-1-worker-0-0.train-0c18f-1}
+              - {name: PET_MASTER_PORT, value: '29500'}
+              - {name: PET_NNODES, value: '1'}
+              - {name: PET_NPROC_PER_NODE, value: '2'}
+              - {name: PET_NODE_RANK, value: '0'}
+              - {name: JAX_COORDINATOR_ADDRESS, value: 'train-0c18f-1-worker-0-0.train-0c18f-1:6002'}
+            volumes:
+            - name: slicewright-shm
+              emptyDir: {medium: Memory}
+            nodeSelector: {cloud.google.com/gke-accelerator: nvidia-l4, cloud.google.com/reservation-name: ours, cloud.google.com/reservation-affinity: specific}
+            tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            - {key: cloud.google.com/reservation-name, operator: Exists, effect: NoSchedule}
+            - {key: slicewright.dev/offering, value: l4-auto-0799c7, effect: NoSchedule, operator: Equal}
+            affinity:
+              nodeAffinity:
+                requiredDuringSchedulingIgnoredDuringExecution:
+                  nodeSelectorTerms:
+                  - matchExpressions:
+                    - key: cloud.google.com/gke-spot
+                      operator: NotIn
+                      values: ['true']
+                    - key: cloud.google.com/gke-preemptible
+                      operator: NotIn
+                      values: ['true']
+                    - key: cloud.google.com/gke-flex-start
+                      operator: NotIn
+                      values: ['true']
+                    - key: cloud.google.com/gke-queued
+                      operator: NotIn
+                      values: ['true']
+                    - key: cloud.google.com/gke-provisioning
+                      operator: NotIn
+                      values: [flex-start, preemptible, spot]
+                    - {key: cloud.google.com/reservation-project, operator: DoesNotExist}
+                    - {key: cloud.google.com/gke-gpu-partition-size, operator: DoesNotExist}
+                    - {key: cloud.google.com/gke-gpu-sharing-strategy, operator: DoesNotExist}
+                    - key: topology.kubernetes.io/zone
+                      operator: In
+                      values: [us-central1-a]
+  startupPolicy: {startupPolicyOrder: AnyOrder}
+  successPolicy: {operator: All}
