@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
+from slicewright.api.crd import KEEP, crds
 from slicewright.lab.addons import OPERATOR_NAMESPACE, RBAC
 from slicewright.lab.tools import tool
-from slicewright.model.crd import KEEP, crds
 from tools.dashboard import dashboard
 
 DEPLOY = Path(__file__).parent.parent / "deploy"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from slicewright.model.crd import crds
+from slicewright.api.crd import crds
 from tools.deploy import deploy_files
 
 ROOT = Path(__file__).parent.parent

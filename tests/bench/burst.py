@@ -20,7 +20,7 @@ from tests.bench.rig import (
     settle,
 )
 from tests.support.objects import V6E_4X4, tpu_queue
-from tests.support.world import first_step, world_of
+from tests.support.snapshots import cache_of, first_step
 
 QUEUE = "held"
 SINGLES = 30
@@ -29,8 +29,8 @@ SINGLES = 30
 def _our_jobset():
     """The JobSet that the operator would make, with no owner."""
     flavor, queue, local = tpu_queue(QUEUE, 16, node_labels=V6E)
-    world = world_of(V6E_4X4, objects=[flavor, queue, local | {"metadata": {"name": QUEUE, "namespace": "team"}}])
-    body = first_step(world, **accelerator_job("job", queue=QUEUE)["spec"]).launch[-1].body
+    cache = cache_of(V6E_4X4, objects=[flavor, queue, local | {"metadata": {"name": QUEUE, "namespace": "team"}}])
+    body = first_step(cache, **accelerator_job("job", queue=QUEUE)["spec"]).launch[-1].body
     return body | {"metadata": {key: body["metadata"][key] for key in ("labels", "annotations")}}
 
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from slicewright.lab.api import ApiError, condition
-from slicewright.model.values import seconds
+from slicewright.util.times import seconds
 from tests.support.checks import counts, running_pools, wait_status
 from tests.support.objects import A3_HIGH, A3_MEGA, V6E_2X2, V6E_4X4
 from tests.support.schedules import (

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from slicewright.model.gke import GkeCluster, Pool
-from slicewright.model.hardware import Capacity
+from slicewright.api.hardware import Capacity
+from slicewright.views.gke import GkeCluster, Pool
 from tests.support.objects import CPU, CUBES, SLICE_CHECK, V6E_4X4
 from tests.support.training import A4X, DRANET, FLEET, disk, render
 

@@ -2,7 +2,7 @@
 
 import time
 
-from slicewright.model.values import stamp
+from slicewright.util.times import stamp
 from tests.support.cluster import IMAGE
 
 KIND = "CronAcceleratorJob"

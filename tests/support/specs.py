@@ -2,8 +2,8 @@
 
 from hypothesis import strategies as st
 
-from slicewright.model.crd import schema_of
-from slicewright.model.spec import JobSpec
+from slicewright.api.crd import schema_of
+from slicewright.api.spec import JobSpec
 
 _TEXT = st.text(st.characters(codec="utf-8"), max_size=12)
 _WORDS = {

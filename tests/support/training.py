@@ -3,17 +3,17 @@
 import json
 import re
 
-from slicewright.decide.build import build
-from slicewright.decide.options import options_for
-from slicewright.decide.wishes import wishes_of
+from slicewright.api.reasons import Refusal
+from slicewright.cache.cluster import ClusterCache
+from slicewright.core.model.placement import Placement, QueueAssignment
+from slicewright.core.model.snapshot import Settings
+from slicewright.core.placement.candidates import candidates_for
+from slicewright.core.request.hardware import hardware_requests
+from slicewright.core.workload.build import build
 from slicewright.lab.fleet import parse_fleet
 from slicewright.lab.nodes import build_node
 from slicewright.lab.provision import cluster_objects
-from slicewright.model.cluster import Settings
-from slicewright.model.inventory import Placement, Route
-from slicewright.model.job import read_job
-from slicewright.model.refusal import Refusal
-from slicewright.state.world import World
+from slicewright.views.job import read_job
 from tests.support.objects import A3_HIGH, A3_MEGA, CPU, V6E_2X2, V6E_4X4
 
 RDMA, CHANNELS = "mrdma.google.com", "compute-domain-default-channel.nvidia.com"
@@ -57,23 +57,23 @@ def add_claim(cluster, name, *modes, **how):
 
 def render(spec, fleet=FLEET, objects=(), images=None, gke=None):
     """The objects that the operator would create for a job called train, or its refusal."""
-    world, parsed = World(Settings(images=images or {}), gke_wanted=gke is not None), parse_fleet(fleet)
-    world.gke = gke
+    cache, parsed = ClusterCache(Settings(images=images or {}), gke_wanted=gke is not None), parse_fleet(fleet)
+    cache.gke = gke
     nodes = [build_node(pool, index) for pool in parsed.node_pools() for index in range(pool.initial_nodes)]
-    stores = {source.resource.kind: store for source, store in world.stores.items()}
+    stores = {kind.resource.kind: store for kind, store in cache.stores.items()}
     for store in stores.values():
         store.listed = True
     for version, obj in enumerate([*nodes, *cluster_objects(parsed), *objects], 1):
         scope = {"namespace": "default"} if obj["kind"] == "PersistentVolumeClaim" else {}
         metadata = obj["metadata"] | scope | {"uid": f"uid-{version}", "resourceVersion": version}
         stores[obj["kind"]].put(obj | {"metadata": metadata})
-    cluster = world.snapshot()
+    cluster = cache.snapshot()
     job = read_job({"metadata": {"name": "train", "uid": "uid"}, "spec": {"image": "example.com/train:v1"} | spec})
-    if isinstance(wishes := wishes_of(job, cluster), Refusal):
-        return wishes
-    option = options_for(wishes[0], cluster)[0]
-    route = Route(local_queue="queue", cluster_queue="queue", levels=option.offering.levels)
-    writes = build(job, Placement(option=option, route=route), cluster, 1)
+    if isinstance(requests := hardware_requests(job, cluster), Refusal):
+        return requests
+    candidate = candidates_for(requests[0], cluster)[0]
+    assignment = QueueAssignment(local_queue="queue", cluster_queue="queue", levels=candidate.offering.levels)
+    writes = build(job, Placement(candidate=candidate, assignment=assignment), cluster, 1)
     return writes if isinstance(writes, Refusal) else [write.body for write in writes]
 
 
@@ -98,8 +98,8 @@ def environment(pod, name="main"):
     """What the kubelet would give the container. In a template, a value from an annotation shows as its key."""
     env = {}
     for variable in container(pod, name).get("env", []):
-        if source := variable.get("valueFrom"):
-            kind, key = re.fullmatch(r"metadata\.(\w+)\['(.+)'\]", source["fieldRef"]["fieldPath"]).groups()
+        if kind := variable.get("valueFrom"):
+            kind, key = re.fullmatch(r"metadata\.(\w+)\['(.+)'\]", kind["fieldRef"]["fieldPath"]).groups()
             env[variable["name"]] = pod["metadata"][kind][key] if "uid" in pod["metadata"] else key
         else:
             value = variable.get("value", "")

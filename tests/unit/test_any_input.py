@@ -7,12 +7,12 @@ from functools import reduce
 import pytest
 from hypothesis import given, settings
 
-from slicewright.model.refusal import Reason
+from slicewright.api.reasons import Reason
 from tests.support.objects import A3_HIGH, CPU, V6E_2X2, V6E_4X4
+from tests.support.snapshots import cache_of, first_step
 from tests.support.specs import specs
-from tests.support.world import first_step, world_of
 
-WORLD = world_of(V6E_2X2, V6E_4X4, A3_HIGH | {"nodes": 2}, CPU)
+WORLD = cache_of(V6E_2X2, V6E_4X4, A3_HIGH | {"nodes": 2}, CPU)
 
 
 @settings(max_examples=1000)

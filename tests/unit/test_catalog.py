@@ -5,8 +5,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from slicewright import catalog
-from slicewright.model.hardware import Fabric, Kind, Named, Shape, parse_shape, show_shape
-from slicewright.model.refusal import Reason, Refusal
+from slicewright.api.hardware import Fabric, Kind, Named, Shape, parse_shape, show_shape
+from slicewright.api.reasons import Reason, Refusal
 
 V5E, V5P, V6E = "tpu-v5-lite-podslice", "tpu-v5p-slice", "tpu-v6e-slice"
 TPU, GPU, CPU = Kind.TPU, Kind.GPU, Kind.CPU

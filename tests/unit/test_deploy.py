@@ -13,9 +13,9 @@ from lupa import lua51
 
 from slicewright.cli import main
 from slicewright.cli.operator import operator
+from slicewright.core.model.images import DEFAULT_IMAGES, parse_images
 from slicewright.lab import kind, programs
 from slicewright.lab.tools import tool
-from slicewright.model.images import DEFAULT_IMAGES, parse_images
 from tests.support.argocd import run_script
 from tools.deploy import CHART, DEPLOY, deploy_files, render
 
@@ -140,7 +140,7 @@ def test_kinds_controllers_exist():
 
 
 def test_the_operator_loads_nothing_optional_unasked():
-    script = "import sys, slicewright.cli, slicewright.app; print(*sys.modules)"
+    script = "import sys, slicewright.cli, slicewright.controller.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "kopf" in loaded
-    assert not {"prometheus_client", "slicewright.adapters.leader", "rattler", "psutil", "filelock"} & set(loaded)
+    assert not {"prometheus_client", "slicewright.kube.leader", "rattler", "psutil", "filelock"} & set(loaded)

@@ -21,11 +21,12 @@ import yaml
 from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 
-from slicewright.adapters.gke import Google
+from slicewright.api.hardware import Capacity
+from slicewright.gke import Google
 from slicewright.lab.fleet import Fleet, parse_fleet
 from slicewright.lab.google import CLUSTER, ERRORS, serve
-from slicewright.model.gke import GkeCluster, GoogleProblem, Pool, Taint
-from slicewright.model.hardware import Capacity
+from slicewright.util.selectors import Taint
+from slicewright.views.gke import GkeCluster, GoogleProblem, Pool
 
 A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
 
@@ -270,7 +271,7 @@ def test_a_cluster_needs_its_whole_path() -> None:
 def test_missing_credentials_and_what_gets_imported(tmp_path: Path) -> None:
     script = f"""
 import asyncio, json, sys
-from slicewright.adapters.gke import Google
+from slicewright.gke import Google
 google = Google({CLUSTER!r})
 early = "grpc" in sys.modules or "google.auth" in sys.modules
 cause = asyncio.run(google.read_cluster()).cause

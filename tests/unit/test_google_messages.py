@@ -14,11 +14,11 @@ from google.api_core import exceptions
 from google.auth.exceptions import RefreshError
 from google.cloud.container_v1 import Cluster
 
-from slicewright.adapters.gke import Google
-from slicewright.adapters.gke.pools import describe
-from slicewright.adapters.gke.problems import GET_CLUSTER, explain
-from slicewright.adapters.gke.target import parse_target
-from slicewright.model.gke import GkeCluster, GoogleProblem
+from slicewright.gke import Google
+from slicewright.gke.pools import describe
+from slicewright.gke.problems import GET_CLUSTER, explain
+from slicewright.gke.target import parse_target
+from slicewright.views.gke import GkeCluster, GoogleProblem
 
 TARGET = parse_target("projects/acme/locations/us-east5-b/clusters/ml", "", "")
 V6E = {"machine_type": "ct6e-standard-4t"}

@@ -10,7 +10,7 @@ from slicewright.lab.simulated.behaviour import PREFIX, Timing
 from slicewright.lab.simulated.run import PodRun
 from slicewright.lab.simulated.status import is_finished
 from slicewright.lab.standins.logs import log_lines
-from slicewright.model.values import seconds
+from slicewright.util.times import seconds
 from tests.support.scenarios import Program, Scenario, summary
 
 NODE = {"metadata": {}, "status": {}}

@@ -9,13 +9,16 @@ from dataclasses import replace
 
 import pytest
 
-from slicewright.decide.lifecycle import advance
-from slicewright.model.children import Children, Exit, JobSet, Pod, Workload
-from slicewright.model.status import FINAL, KEPT_ATTEMPTS
+from slicewright.api.status import FINAL, KEPT_ATTEMPTS
+from slicewright.core.job.lifecycle import advance
+from slicewright.core.model.children import Children
+from slicewright.views.jobsets import JobSet
+from slicewright.views.pods import Exit, Pod
+from slicewright.views.workloads import Workload
 from tests.support.objects import V6E_4X4
-from tests.support.world import NOW, job_of, world_of
+from tests.support.snapshots import NOW, cache_of, job_of
 
-CLUSTER = world_of(V6E_4X4, V6E_4X4 | {"name": "spot", "capacity": "Spot"}).snapshot(exact=True)
+CLUSTER = cache_of(V6E_4X4, V6E_4X4 | {"name": "spot", "capacity": "Spot"}).snapshot(exact=True)
 
 
 class Life:
@@ -37,9 +40,9 @@ class Life:
         job = job_of(status=self.status, generation=self.generation, **self.spec)
         children = Children(jobset=self.jobset, workload=self.workload, pods=tuple(self.pods), gone=tuple(self.gone))
         step = advance(job, children, CLUSTER, self.now)
-        if step.confirm:
-            step = advance(job, replace(children, confirmed=True), CLUSTER, self.now)
-        assert not step.confirm
+        if step.needs_live_read:
+            step = advance(job, replace(children, read_live=True), CLUSTER, self.now)
+        assert not step.needs_live_read
         if dies():
             return True
         if step.launch:
@@ -48,8 +51,10 @@ class Life:
             assert not [pod for pod in self.pods if pod.live], "runs overlap"
             assert meta["name"] not in self.names, "an attempt was made twice"
             self.names.append(meta["name"])
-            ticket = meta["annotations"]["slicewright.dev/ticket"]
-            self.jobset = JobSet(name=meta["name"], uid=meta["name"], owner=job.uid, ticket=ticket, created=self.now)
+            attempt_spec = meta["annotations"]["slicewright.dev/ticket"]
+            self.jobset = JobSet(
+                name=meta["name"], uid=meta["name"], owner=job.uid, attempt_spec=attempt_spec, created=self.now
+            )
             self.workload = Workload()
             return True
         before, self.status = self.status, step.status.dump()
@@ -59,8 +64,8 @@ class Life:
         assert len(step.status.attempts) <= KEPT_ATTEMPTS
         assert all(each.outcome for each in step.status.attempts[:-1])
         # A standby that takes over has seen the pods end, but not been told that they were accounted for.
-        if step.spent and self.informed:
-            self.pods, self.gone = [replace(pod, spent=pod.stopped) for pod in self.pods], []
+        if step.accounted and self.informed:
+            self.pods, self.gone = [replace(pod, accounted=pod.stopped) for pod in self.pods], []
         if step.delete and not dies():
             self.jobset = replace(self.jobset, deleting=True)
         return before != self.status or bool(step.delete)
@@ -84,9 +89,9 @@ class Life:
     def change(self, index, **fields):
         self.turn += 1
         pod = self.pods[index]
-        failed = pod.failed_turn or self.turn * ("exit" in fields)
-        deleted = pod.deleted_turn or self.turn * ("deleted" in fields)
-        self.pods[index] = replace(pod, **fields, failed_turn=failed, deleted_turn=deleted)
+        failed = pod.failed_version or self.turn * ("exit" in fields)
+        deleted = pod.deleted_version or self.turn * ("deleted" in fields)
+        self.pods[index] = replace(pod, **fields, failed_version=failed, deleted_version=deleted)
 
     def exit(self, index, code):
         self.change(index, phase="Failed", exit=Exit(container="main", code=code, at=self.now))
@@ -96,7 +101,7 @@ class Life:
             if pod.live:
                 self.change(index, deleted=pod.deleted or self.now)
                 self.exit(index, 143)
-        self.gone += [pod for pod in self.pods if pod.deleted and not pod.spent]
+        self.gone += [pod for pod in self.pods if pod.deleted and not pod.accounted]
         self.pods = [pod for pod in self.pods if not pod.deleted]
 
     def peers_fail(self):

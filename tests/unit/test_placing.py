@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slicewright.decide.options import options_for
-from slicewright.decide.wishes import wishes_of
-from slicewright.model.selectors import satisfies
+from slicewright.core.placement.candidates import candidates_for
+from slicewright.core.request.hardware import hardware_requests
+from slicewright.util.selectors import satisfies
 from tests.support.objects import A3_HIGH, CUBES, SLICE_CHECK, V6E_2X2, V6E_4X4
-from tests.support.world import first_step, job_of, world_of
+from tests.support.snapshots import cache_of, first_step, job_of
 
 GKE = "cloud.google.com/"
 V5P = {"machineType": "ct5p-hightpu-4t"}
@@ -49,14 +49,17 @@ PLACED = {
 
 @pytest.mark.parametrize(("pools", "spec", "hardware"), PLACED.values(), ids=list(PLACED))
 def test_placed(pools, spec, hardware):
-    step = first_step(world_of(*pools), **spec)
+    step = first_step(cache_of(*pools), **spec)
     assert f'"hardware":"{hardware}"' in step.launch[-1].body["metadata"]["annotations"]["slicewright.dev/ticket"]
 
 
 def test_the_smallest_host_that_fits_comes_first():
-    cluster = world_of(*L4).snapshot()
-    (wish,) = wishes_of(job_of(accelerator="l4-1"), cluster)
-    assert [option.machine_type for option in options_for(wish, cluster)] == ["g2-standard-4", "g2-standard-48"]
+    snapshot = cache_of(*L4).snapshot()
+    (request,) = hardware_requests(job_of(accelerator="l4-1"), snapshot)
+    assert [candidate.machine_type for candidate in candidates_for(request, snapshot)] == [
+        "g2-standard-4",
+        "g2-standard-48",
+    ]
 
 
 def template(**pod):
@@ -136,7 +139,7 @@ REFUSED = {
 
 @pytest.mark.parametrize(("spec", "phase", "reason", "words"), REFUSED.values(), ids=list(REFUSED))
 def test_refused(spec, phase, reason, words):
-    step = first_step(world_of(V6E_4X4, *L4), **spec)
+    step = first_step(cache_of(V6E_4X4, *L4), **spec)
     assert (step.status.phase, step.status.reason, step.launch) == (phase, reason, ())
     assert words in step.status.message
 
@@ -152,14 +155,14 @@ FALLBACKS = {
 @pytest.mark.parametrize(("fallback", "expected"), FALLBACKS.values(), ids=list(FALLBACKS))
 def test_a_fallback_overrides_some_fields(fallback, expected):
     job = job_of(accelerator="v6e-16", slices=2, reservation="r", zones=["a"], fallbacks=[fallback])
-    _, wish = wishes_of(job, world_of().snapshot())
-    assert {name: getattr(wish, name) for name in expected} == expected
+    _, request = hardware_requests(job, cache_of().snapshot())
+    assert {name: getattr(request, name) for name in expected} == expected
 
 
 def test_cubes_of_different_blocks_are_not_joined():
-    world = world_of(CUBES | {"name": "a"}, CUBES | {"name": "b"}, objects=[SLICE_CHECK])
-    assert first_step(world, accelerator="tpu7x-4x4x8").status.reason == "ExceedsCapacity"
-    assert first_step(world, accelerator="tpu7x-4x4x4").launch
+    cache = cache_of(CUBES | {"name": "a"}, CUBES | {"name": "b"}, objects=[SLICE_CHECK])
+    assert first_step(cache, accelerator="tpu7x-4x4x8").status.reason == "ExceedsCapacity"
+    assert first_step(cache, accelerator="tpu7x-4x4x4").launch
 
 
 HARDWARE = [
@@ -191,18 +194,18 @@ NAMES = ["v6e-4", "v6e-8", "v6e-16", "tpu7x-4x4x4", "h100-80gb-1"]
 @given(st.lists(st.tuples(st.sampled_from(HARDWARE), st.sampled_from(CAPACITIES)), min_size=2, max_size=8))
 def test_a_pod_can_land_only_on_the_nodes_whose_quota_it_takes(pools):
     fleet = [hardware | capacity | {"name": f"p{n}"} for n, (hardware, capacity) in enumerate(pools)]
-    cluster = world_of(*fleet, objects=[SLICE_CHECK]).snapshot()
-    stocks = cluster.inventory.stocks.values()
-    assert not cluster.fleet.writes
+    snapshot = cache_of(*fleet, objects=[SLICE_CHECK]).snapshot()
+    supplies = snapshot.inventory.supplies.values()
+    assert not snapshot.quota.writes
     for name in NAMES:
-        (wish,) = wishes_of(job_of(accelerator=name), cluster)
-        options = options_for(wish, cluster)
-        for option in options if isinstance(options, tuple) else ():
+        (request,) = hardware_requests(job_of(accelerator=name), snapshot)
+        candidates = candidates_for(request, snapshot)
+        for candidate in candidates if isinstance(candidates, tuple) else ():
             reached = {
-                stock.offering.id
-                for stock in stocks
-                for node in stock.hosts
-                if option.selector.items() <= node.labels.items() and satisfies(node.labels, option.terms)
-                if stock.chips_per_host == option.stock.chips_per_host or option.offering.machine_type
+                supply.offering.id
+                for supply in supplies
+                for node in supply.hosts
+                if candidate.selector.items() <= node.labels.items() and satisfies(node.labels, candidate.terms)
+                if supply.chips_per_host == candidate.supply.chips_per_host or candidate.offering.machine_type
             }
-            assert reached == {option.offering.id}
+            assert reached == {candidate.offering.id}

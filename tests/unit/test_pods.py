@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from slicewright.api.reasons import Refusal
+from slicewright.api.spec import JobSpec
 from slicewright.lab.fleet import parse_fleet
 from slicewright.lab.nodes import build_node
-from slicewright.model.refusal import Refusal
-from slicewright.model.spec import JobSpec
 from tests.support.objects import A3_HIGH, CPU, V6E_2X2, V6E_4X4
 from tests.support.training import (
     A4X,
@@ -34,8 +34,8 @@ HOST, SLICE = "batch.kubernetes.io/job-completion-index", "jobset.sigs.k8s.io/jo
 
 
 def slow(objects):
-    ticket = json.loads(objects[-1]["metadata"]["annotations"]["slicewright.dev/ticket"])
-    return ticket.get("warnings", {}).get("SlowNetwork", ["", ""])[1]
+    attempt_spec = json.loads(objects[-1]["metadata"]["annotations"]["slicewright.dev/ticket"])
+    return attempt_spec.get("warnings", {}).get("SlowNetwork", ["", ""])[1]
 
 
 def namespace(level):

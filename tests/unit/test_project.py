@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from slicewright.model.crd import crds
-from slicewright.model.refusal import Reason
+from slicewright.api.crd import crds
+from slicewright.api.reasons import Reason
 from tools.generate import ROOT, generated
 
 FILES = {path: text for path, text in generated().items() if path.parent.name in ("crds", "docs")}

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slicewright.decide.cron_times import Schedule, read_schedule
-from slicewright.model.values import seconds, stamp
+from slicewright.core.cron.times import Schedule, read_schedule
+from slicewright.util.times import seconds, stamp
 
 NOW = seconds("2027-01-01T00:00:30Z")  # a Friday
 BERLIN = "Europe/Berlin"  # its clocks skip 02:00-03:00 on 28 March 2027, and repeat them on 31 October

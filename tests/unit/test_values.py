@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slicewright.manifests.kueue import flavor_spec
-from slicewright.manifests.merge import overlay
-from slicewright.model.labels import pins
-from slicewright.model.reservation import reservation_labels
-from slicewright.model.selectors import parse_selector, selects
-from slicewright.model.spec import JobSpec
-from slicewright.model.values import excerpt, quantity
+from slicewright.api.labels import is_topology_label
+from slicewright.api.reservation import reservation_labels
+from slicewright.api.spec import JobSpec
+from slicewright.core.quota.manifests import flavor_spec
+from slicewright.util.merge import overlay
+from slicewright.util.quantities import quantity
+from slicewright.util.selectors import parse_selector, selects
+from slicewright.util.text import excerpt
 
 GKE = "cloud.google.com/"
 KEYS = {
@@ -32,7 +33,7 @@ KEYS = {
 
 @pytest.mark.parametrize(("key", "expected"), KEYS.items())
 def test_keys_are_judged_whole(key, expected):
-    assert pins(key) is expected
+    assert is_topology_label(key) is expected
 
 
 @given(st.dictionaries(st.sampled_from(list(KEYS)), st.sampled_from(["tpu-v6e-slice", "4x4"])))

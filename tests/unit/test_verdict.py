@@ -2,9 +2,9 @@
 
 import pytest
 
-from slicewright.decide.verdict import judge
-from slicewright.model.children import Exit, Pod
-from slicewright.model.nodes import Node
+from slicewright.core.job.failures import failure_cause
+from slicewright.views.nodes import Node
+from slicewright.views.pods import Exit, Pod
 
 NODES = {name: Node(name=name, labels={}, allocatable={}, ready=name == "up") for name in ("up", "down")}
 
@@ -16,18 +16,18 @@ def pod(name, code=None, **fields):
 
 CASES = {
     "nothing has ended": ([pod("a"), pod("b", node="down"), pod("c", phase="Succeeded")], None),
-    "an exit code": ([pod("a", 1, failed_turn=5), pod("b")], ("ContainerFailed", "a")),
+    "an exit code": ([pod("a", 1, failed_version=5), pod("b")], ("ContainerFailed", "a")),
     "peers deleted after it": (
-        [pod("a", 143, deleted=1, deleted_turn=6, failed_turn=7), pod("b", 1, failed_turn=5)],
+        [pod("a", 143, deleted=1, deleted_version=6, failed_version=7), pod("b", 1, failed_version=5)],
         ("ContainerFailed", "b"),
     ),
     "a deletion before it": (
-        [pod("a", 143, deleted=1, deleted_turn=4, failed_turn=7), pod("b", 1, failed_turn=5)],
+        [pod("a", 143, deleted=1, deleted_version=4, failed_version=7), pod("b", 1, failed_version=5)],
         ("PodDeleted", "a"),
     ),
-    "a deletion in unknown order": ([pod("a", deleted=1), pod("b", 1, failed_turn=5)], ("ContainerFailed", "b")),
+    "a deletion in unknown order": ([pod("a", deleted=1), pod("b", 1, failed_version=5)], ("ContainerFailed", "b")),
     "a failed pod that was deleted later": (
-        [pod("a", 2, failed_turn=3, deleted=1, deleted_turn=9)],
+        [pod("a", 2, failed_version=3, deleted=1, deleted_version=9)],
         ("ContainerFailed", "a"),
     ),
     "an eviction outweighs exit codes": ([pod("a", 1), pod("b", disruption="EvictionByEvictionAPI")], ("Evicted", "b")),
@@ -40,7 +40,7 @@ CASES = {
     "a kubelet's rejection": ([pod("a", phase="Failed", reason="OutOfcpu")], ("PodRejected", "a")),
     "an eviction for the pod's own disk use": ([pod("a", 137, reason="Evicted")], ("ContainerFailed", "a")),
     "a clean exit when told to stop": (
-        [pod("a", phase="Succeeded", cut_short=True, deleted=1, deleted_turn=2)],
+        [pod("a", phase="Succeeded", interrupted=True, deleted=1, deleted_version=2)],
         ("PodDeleted", "a"),
     ),
 }
@@ -49,6 +49,6 @@ CASES = {
 @pytest.mark.parametrize(("pods", "expected"), CASES.values(), ids=list(CASES))
 def test_verdict(pods, expected):
     for order in (pods, pods[::-1]):
-        verdict = judge(order, NODES, spot=False)
+        verdict = failure_cause(order, NODES, spot=False)
         assert (verdict and (verdict.reason, verdict.pod.name)) == expected
         assert not verdict or verdict.disruption == (verdict.reason != "ContainerFailed")

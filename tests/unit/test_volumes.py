@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slicewright.decide.disks import plan_retained
-from slicewright.decide.training import check_training
-from slicewright.model.cluster import Cluster
-from slicewright.model.facilities import CLAIMS, DISKS, SEAT_LABELS, Claim, Disk, Seat
-from slicewright.model.spec import JobSpec
+from slicewright.api.disks import IDENTITY_LABELS, DiskIdentity
+from slicewright.api.spec import JobSpec
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.request.training_checks import check_training
+from slicewright.core.storage.retained import plan_retained
+from slicewright.views.storage import CLAIMS, DISKS, Claim, Disk
 from tests.support.objects import A3_HIGH
 from tests.support.training import FLEET, disk, pod_of, render, shared_claim
 
@@ -129,32 +130,32 @@ def test_a_bucket_brings_its_annotation_and_needs_its_driver_however_it_is_named
 
 
 def test_retained_disks_need_one_zone_that_holds_the_whole_job():
-    fleet = {"pools": [A3_HIGH | {"nodes": 3, "zones": ["z-b", "z-a"]}]}
+    quota = {"pools": [A3_HIGH | {"nodes": 3, "zones": ["z-b", "z-a"]}]}
     spec = {"accelerator": "h100-80gb-8", "nodes": 2, "volumes": [disk(retain=True)]}
-    assert "'topology.kubernetes.io/zone', 'operator': 'In', 'values': ['z-b']" in str(pod_of(render(spec, fleet)))
-    assert "in one zone" in render(spec | {"nodes": 3}, fleet).message
+    assert "'topology.kubernetes.io/zone', 'operator': 'In', 'values': ['z-b']" in str(pod_of(render(spec, quota)))
+    assert "in one zone" in render(spec | {"nodes": 3}, quota).message
 
 
 @pytest.mark.parametrize(("figures", "warned"), [({}, False), ({"iops": 7000}, True)])
 def test_new_figures_for_a_retained_disk_bring_a_warning(figures, warned):
     kept, _ = shared_claim("kept", "ReadWriteOnce")
-    kept["metadata"]["labels"] = dict(zip(SEAT_LABELS, ("default", "train", "data", "0-0"), strict=True))
+    kept["metadata"]["labels"] = dict(zip(IDENTITY_LABELS, ("default", "train", "data", "0-0"), strict=True))
     kept["spec"]["storageClassName"] = "slicewright-hyperdisk-balanced"
     made = render(V6E | {"volumes": [disk(retain=True, **figures)]}, objects=[kept])
     assert ("DisksUnchanged" in str(made[-1]["metadata"])) == warned
 
 
-SEAT = Seat("a", "train", "data", "0-0")
-NEW = Claim(namespace="a", name="new", uid="new", seat=SEAT, node="n1")
-OLD = Claim(namespace="a", name="old", uid="old", seat=SEAT, disk="pv", deleting=True)
+SEAT = DiskIdentity("a", "train", "data", "0-0")
+NEW = Claim(namespace="a", name="new", uid="new", identity=SEAT, node="n1")
+OLD = Claim(namespace="a", name="old", uid="old", identity=SEAT, disk="pv", deleting=True)
 ORDER = Claim(namespace="a", name="new.new", uid="order", order=True, node="n1")
-KEPT = Disk(name="pv", seat=SEAT, holder="old")
+KEPT = Disk(name="pv", identity=SEAT, holder="old")
 STEPS = {
-    "nothing before a node is chosen": ([Claim(namespace="a", name="new", seat=SEAT)], [], []),
+    "nothing before a node is chosen": ([Claim(namespace="a", name="new", identity=SEAT)], [], []),
     "a first disk is ordered": ([NEW], [], ["create new.new"]),
     "and waited for": ([NEW, ORDER], [], []),
     "and handed over": ([NEW, ORDER], [Disk(name="pv", holder="order", bound=True)], ["patch pv"]),
-    "and its order removed": ([NEW, ORDER], [Disk(name="pv", seat=SEAT, holder="new")], ["delete new.new"]),
+    "and its order removed": ([NEW, ORDER], [Disk(name="pv", identity=SEAT, holder="new")], ["delete new.new"]),
     "an order that lost its node is removed": (
         [NEW, Claim(namespace="a", name="new.new", order=True)],
         [],
@@ -167,13 +168,17 @@ STEPS = {
     ),
     "a free disk goes to its rank": ([NEW], [KEPT], ["patch pv"]),
     "never while the last pod has it": ([NEW, OLD], [KEPT], []),
-    "and to one claim only": ([NEW, Claim(namespace="a", name="twin", uid="twin", seat=SEAT)], [KEPT], ["patch pv"]),
-    "never to another namespace": ([NEW], [Disk(name="pv", seat=SEAT._replace(namespace="b"))], ["create new.new"]),
+    "and to one claim only": (
+        [NEW, Claim(namespace="a", name="twin", uid="twin", identity=SEAT)],
+        [KEPT],
+        ["patch pv"],
+    ),
+    "never to another namespace": ([NEW], [Disk(name="pv", identity=SEAT._replace(namespace="b"))], ["create new.new"]),
 }
 
 
 @pytest.mark.parametrize(("claims", "disks", "expected"), STEPS.values(), ids=list(STEPS))
 def test_retained_disks(claims, disks, expected):
     views = {CLAIMS: {f"a/{each.name}": each for each in claims}, DISKS: {each.name: each for each in disks}}
-    writes = plan_retained(Cluster(views=views))
+    writes = plan_retained(Snapshot(views=views))
     assert [f"{'create' if w.body else 'patch' if w.patch else 'delete'} {w.name}" for w in writes] == expected

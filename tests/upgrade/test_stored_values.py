@@ -4,15 +4,17 @@ import json
 
 import pytest
 
-from slicewright.decide.flavors import remembered
-from slicewright.model.facilities import read_disk
-from slicewright.model.gke import GkeCluster, Pool, Taint
-from slicewright.model.hardware import Capacity
-from slicewright.model.kueue import FLAVORS
-from slicewright.model.spec import JobSpec
-from slicewright.model.status import JobStatus, Ticket
+from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.hardware import Capacity
+from slicewright.api.spec import JobSpec
+from slicewright.api.status import JobStatus
+from slicewright.core.quota.flavors import stored_gke_answer
+from slicewright.util.selectors import Taint
+from slicewright.views.gke import GkeCluster, Pool
+from slicewright.views.kueue import FLAVORS
+from slicewright.views.storage import read_disk
 from tests.support.objects import A3_HIGH, CPU, CUBES, SLICE_CHECK, V6E_2X2, V6E_4X4
-from tests.support.world import world_of
+from tests.support.snapshots import cache_of
 
 ZONES = ("us-central1-a", "us-central1-b")
 SCALING = {"name": "pool", "zones": ZONES, "autoscaled": True, "max_nodes": 4}
@@ -45,8 +47,8 @@ FLAVOR_NAMES = {
 @pytest.mark.parametrize(("hardware", "name"), FLAVOR_NAMES.values(), ids=list(FLAVOR_NAMES))
 def test_a_flavor_keeps_its_name(hardware, name):
     is_gke = isinstance(hardware, GkeCluster)
-    world = world_of(gke=hardware) if is_gke else world_of(hardware, objects=[SLICE_CHECK])
-    assert [each for each in world.snapshot()[FLAVORS] if each != "helpers"] == [name]
+    cache = cache_of(gke=hardware) if is_gke else cache_of(hardware, objects=[SLICE_CHECK])
+    assert [each for each in cache.snapshot()[FLAVORS] if each != "helpers"] == [name]
 
 
 def test_the_fingerprints_of_a_spec_stay_so_that_an_upgrade_starts_no_run():
@@ -58,7 +60,7 @@ def test_a_retained_disk_is_known_by_its_labels():
     owner = {"namespace": "team", "job": "train", "volume": "data", "rank": "0-3"}
     metadata = {"name": "pv", "uid": "uid", "labels": {f"slicewright.dev/{key}": owner[key] for key in owner}}
     disk = read_disk({"metadata": metadata, "spec": {"capacity": {"storage": "1Gi"}}})
-    assert disk.seat == ("team", "train", "data", "0-3")
+    assert disk.identity == ("team", "train", "data", "0-3")
 
 
 RESOLVED = {
@@ -90,7 +92,7 @@ def test_every_field_of_a_jobsets_annotation_is_read_and_written():
         "elastic": True,
         "warnings": {"SlowNetwork": ["FabricUnavailable", "Slow."]},
     }
-    assert Ticket.model_validate_json(json.dumps(stored)).dump() == stored
+    assert AttemptSpec.model_validate_json(json.dumps(stored)).dump() == stored
 
 
 def test_every_field_of_the_record_in_a_status_is_read_and_written():
@@ -128,7 +130,7 @@ def test_every_field_of_gkes_answer_on_a_flavor_is_read():
         "labels": {"app.kubernetes.io/managed-by": "slicewright"},
         "annotations": {"slicewright.dev/gke-pools": json.dumps(stored | {"limits": {"a": 8}, "zones": ["z"]})},
     }
-    assert remembered({"flavor": FLAVORS.read({"metadata": metadata})}) == GkeCluster(
+    assert stored_gke_answer({"flavor": FLAVORS.read({"metadata": metadata})}) == GkeCluster(
         pools=(Pool(**pool, zones=("z",), capacity=Capacity.SPOT, taints=(Taint(**taint),)),),
         autopilot=True,
         limits={"a": 8},

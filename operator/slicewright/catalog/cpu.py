@@ -2,7 +2,7 @@
 
 import re
 
-from slicewright.model.hardware import Kind, Machine
+from slicewright.api.hardware import Kind, Machine
 
 # GiB for each vCPU. A class that a series does not list here still parses, with its memory unknown.
 _USUAL = {"standard": 4.0, "highmem": 8.0}

@@ -7,7 +7,7 @@ examples. A job's command runs without a shell, so what Google's profile scripts
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from slicewright.model.hardware import Fabric, Machine
+from slicewright.api.hardware import Fabric, Machine
 
 RDMA_DEVICES = "mrdma.google.com"
 NVLINK_CHANNELS = "compute-domain-default-channel.nvidia.com"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from slicewright.model.hardware import Fabric, Kind, Machine
+from slicewright.api.hardware import Fabric, Kind, Machine
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

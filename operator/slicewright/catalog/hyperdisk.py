@@ -2,6 +2,9 @@
 
 import math
 
+from slicewright.api.training import Hyperdisk
+from slicewright.util.quantities import quantity
+
 GIB = 2**30
 SIZES = range(4, 64 * 1024 + 1)  # GiB
 _MOST_IOPS = 160_000
@@ -19,3 +22,8 @@ def default_iops(gib: int) -> int:
 def throughput_range(iops: int) -> range:
     """In MiB/s."""
     return range(max(140, math.ceil(iops / 256)), min(2400, iops // 4) + 1)
+
+
+def gibibytes(disk: Hyperdisk) -> int:
+    """Rounded up, as the disk driver does. Raises ValueError."""
+    return math.ceil(quantity(disk.size) / GIB)

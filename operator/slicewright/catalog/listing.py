@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from slicewright.api.hardware import Kind, Machine, Named, Shape, show_shape
+from slicewright.api.reasons import Refusal
 from slicewright.catalog.gpu import GPUS
 from slicewright.catalog.lookup import ACCELERATOR_MACHINES, FAMILIES, machine, machines, short_name
 from slicewright.catalog.names import identify
 from slicewright.catalog.shapes import slice_machines
 from slicewright.catalog.tpu import CUBE_CHIPS, TPUS, default_shape, single_host_shape, sizes
-from slicewright.model.hardware import Kind, Machine, Named, Shape, show_shape
-from slicewright.model.refusal import Refusal
 
 type Row = dict[str, Any]
 

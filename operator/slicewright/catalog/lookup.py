@@ -1,9 +1,9 @@
 """Exact look-ups across the TPU, GPU and CPU tables."""
 
+from slicewright.api.hardware import Machine
 from slicewright.catalog.cpu import cpu_machine
 from slicewright.catalog.gpu import BY_MACHINE_TYPE_ONLY, GPUS, Gpu
 from slicewright.catalog.tpu import TPUS, Tpu
-from slicewright.model.hardware import Machine
 
 FAMILIES: dict[str, Tpu | Gpu] = {**TPUS, **GPUS}
 

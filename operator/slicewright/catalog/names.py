@@ -4,13 +4,13 @@ import math
 import re
 from difflib import get_close_matches
 
+from slicewright.api.hardware import Kind, Named, parse_shape
+from slicewright.api.reasons import Reason, Refusal
 from slicewright.catalog.cpu import CLASSES, cpu_machine, is_cpu_series
 from slicewright.catalog.gpu import Gpu
 from slicewright.catalog.lookup import ACCELERATOR_MACHINES, FAMILIES, machine
 from slicewright.catalog.shapes import either, invalid_topology, shape_problem, valid_shapes
 from slicewright.catalog.tpu import TPUS, Tpu, sizes
-from slicewright.model.hardware import Kind, Named, parse_shape
-from slicewright.model.refusal import Reason, Refusal
 
 _BY_NAME = {name: family for family in FAMILIES.values() for name in (*family.names, family.label)}
 _SHORT = {name: family for family in FAMILIES.values() for name in family.names}

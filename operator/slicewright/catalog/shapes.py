@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
+from slicewright.api.hardware import Machine, Shape, show_shape
+from slicewright.api.reasons import Reason, Refusal
 from slicewright.catalog.gpu import GPUS
 from slicewright.catalog.tpu import CUBE_CHIPS, LONGEST_SIDE, TPUS, Tpu, shapes_of
-from slicewright.model.hardware import Machine, Shape, show_shape
-from slicewright.model.refusal import Reason, Refusal
 
 
 def either(choices: Iterable[object]) -> str:

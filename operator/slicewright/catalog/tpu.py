@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from slicewright.model.hardware import Kind, Machine, Shape
+from slicewright.api.hardware import Kind, Machine, Shape
 
 CUBE_CHIPS = 64
 LONGEST_SIDE = 256

@@ -13,9 +13,9 @@ from slicewright.cli.common import JobName, cluster_options, output_option, run
 from slicewright.cli.terminal import painted, safe, span, wrapped
 
 if TYPE_CHECKING:
+    from slicewright.api.status import Attempt, Resolved
     from slicewright.client import AsyncClient, Job
     from slicewright.client.pods import Member
-    from slicewright.model.status import Attempt, Resolved
 
 _MOST_ATTEMPTS, _MOST_SLICES, _MOST_PODS = 4, 8, 8
 _STANDARD = ("Resolved", "Admitted", "PodsReady", "Complete", "Failed", "Reconciling", "Stalled")
@@ -53,7 +53,7 @@ def field(name: str) -> str:
 
 
 def hardware(given: Resolved) -> str:
-    from slicewright.model.values import count
+    from slicewright.util.text import count
 
     unit = "chip" if given.topology else "GPU" if given.accelerator else "CPU"
     hosts = f"{given.hosts_per_slice} x {given.machine_type or given.accelerator}"
@@ -63,7 +63,8 @@ def hardware(given: Resolved) -> str:
 
 
 def _head(job: Job, place: str, now: float) -> Iterator[str]:
-    from slicewright.model.values import count, excerpt, seconds
+    from slicewright.util.text import count, excerpt
+    from slicewright.util.times import seconds
 
     status, spec = job.status, job.raw["spec"]
     since = span(now - (seconds(status.record.phase_since) or job.created))
@@ -102,7 +103,7 @@ def _attempts(job: Job, now: float, whole: bool) -> Iterator[str]:
 
 
 def _timeline(attempt: Attempt, job: Job, now: float) -> str:
-    from slicewright.model.values import seconds
+    from slicewright.util.times import seconds
 
     marks = (("queued", attempt.queued_at), ("starting", attempt.admitted_at), ("running", attempt.started_at))
     steps = [(word, seconds(moment)) for word, moment in marks if moment]
@@ -118,7 +119,7 @@ def _timeline(attempt: Attempt, job: Job, now: float) -> str:
 
 def _state(pod: Member) -> tuple[str, str]:
     """The pod's phase, and a word on what holds it up or ended it."""
-    from slicewright.model.children import read_pod
+    from slicewright.views.pods import read_pod
 
     view = read_pod(pod.raw)
     if not view:

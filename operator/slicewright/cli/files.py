@@ -12,11 +12,12 @@ import orjson
 import yaml
 from yaml.composer import Composer, ComposerError
 
+from slicewright.api import kinds
 from slicewright.cli.common import Problem, given
 from slicewright.client.errors import InvalidJob
 from slicewright.client.manifest import checked, checked_name, nearest
-from slicewright.model import kinds
-from slicewright.model.values import Json, excerpt, key_of
+from slicewright.util.objects import Json, key_of
+from slicewright.util.text import excerpt
 
 MOST_JOB_BYTES = 8 * 2**20
 MOST_NODE_BYTES = 128 * 2**20

@@ -77,10 +77,10 @@ def job_flags[F: Callable[..., Any]](command: F) -> F:
 
 def manifests(flags: Json, *, skip_others: bool = False) -> list[tuple[Json, Json | None]]:
     """Each job, with the ConfigMap of its source if it has one. Flags are laid over the jobs of a file."""
+    from slicewright.api import kinds
     from slicewright.cli import files
     from slicewright.client.errors import InvalidJob
     from slicewright.client.manifest import checked
-    from slicewright.model import kinds
 
     flags = dict(flags)
     name, paths, folder = flags.pop("name"), flags.pop("files"), flags.pop("source")
@@ -102,14 +102,14 @@ def manifests(flags: Json, *, skip_others: bool = False) -> list[tuple[Json, Jso
         raise Problem(error) from None
     if source.withheld:
         from slicewright.cli.terminal import safe
-        from slicewright.model.values import listed
+        from slicewright.util.text import listed
 
         click.echo(f"Left out, as secrets or links to elsewhere: {safe(listed(source.withheld))}", err=True)
     return [source.attach(job) for job in jobs]
 
 
 def _laid_over(job: Json, patch: Json) -> Json:
-    from slicewright.manifests.merge import overlay
+    from slicewright.util.merge import overlay
 
     result: Json = overlay(job, patch)
     if "command" in patch["spec"]:
@@ -144,7 +144,7 @@ def _spec(flags: Json) -> Json:
 
 
 def _volume(text: str, form: str, modes: str) -> tuple[str, Json, str]:
-    from slicewright.model.values import slug
+    from slicewright.util.text import slug
 
     if not (match := re.fullmatch(rf"((?:gs://)?[^:]+):(/[^:]*)(?::({modes}))?", text.strip(), re.IGNORECASE)):
         raise click.UsageError(f"{text!r} is no volume. Write {form}.")
@@ -182,7 +182,7 @@ def _literal(value: str) -> str:
 
 
 def _fallback(text: str) -> Json:
-    from slicewright.model.hardware import Capacity
+    from slicewright.api.hardware import Capacity
 
     is_capacity = re.sub(r"[-_ ]", "", text).lower() in {each.lower() for each in Capacity}
     return {"capacity" if is_capacity else "accelerator": text}

@@ -13,7 +13,7 @@ from slicewright.cli.common import FAILED, Problem, cluster_options, load_client
 if TYPE_CHECKING:
     from slicewright.client import AsyncClient
     from slicewright.client.survey import Survey
-    from slicewright.decide.capacity import Tally
+    from slicewright.diagnostics.capacity import CapacitySummary
 
 _BAR = 16
 # Each state has its own sign, so that the bars also read without colour.
@@ -36,13 +36,15 @@ def capacity(names: tuple[str, ...], output: str | None) -> None:
     seen = run(look)
     from dataclasses import asdict
 
-    from slicewright.decide.capacity import tallies
+    from slicewright.diagnostics.capacity import summarize_capacity
 
     if "Node" in seen.unread:
         raise Problem(seen.unread["Node"])
     words = [name.strip().lower() for name in names]
     found = [
-        each for each in tallies(seen.cluster) if not words or any(word in each.hardware.lower() for word in words)
+        each
+        for each in summarize_capacity(seen.snapshot)
+        if not words or any(word in each.hardware.lower() for word in words)
     ]
     blind = [kind for kind in ("Workload", "Pod") if kind in seen.unread]
     if blind:
@@ -65,9 +67,9 @@ def _sign(state: str, times: int) -> str:
     return click.style((fancy if drawn else plain) * times, fg=colour)
 
 
-def _bar(tally: Tally) -> str:
-    amounts = {state: getattr(tally, state) for state in _STATES}
-    amounts["scalable"] = max(tally.busy, 1) if tally.scalable is None else tally.scalable
+def _bar(summary: CapacitySummary) -> str:
+    amounts = {state: getattr(summary, state) for state in _STATES}
+    amounts["scalable"] = max(summary.busy, 1) if summary.scalable is None else summary.scalable
     total = sum(amounts.values())
     if not total:
         return " " * _BAR
@@ -77,8 +79,8 @@ def _bar(tally: Tally) -> str:
     return "".join(_sign(state, times) for state, times in cells.items())
 
 
-def _picture(found: list[Tally]) -> Iterator[str]:
-    from slicewright.model.values import count, listed
+def _picture(found: list[CapacitySummary]) -> Iterator[str]:
+    from slicewright.util.text import count, listed
 
     names = [
         ("HARDWARE", "CAPACITY"),
@@ -102,13 +104,13 @@ def _picture(found: list[Tally]) -> Iterator[str]:
 
 
 def _asides(seen: Survey) -> Iterator[str]:
-    from slicewright.model.values import count
+    from slicewright.util.text import count
 
     statuses = (job.get("status") or {} for job in seen.jobs)
     if pending := Counter(each.get("reason", "") for each in statuses if each.get("phase") == "Pending"):
         reasons = ", ".join(f"{number} {reason}" for reason, number in pending.most_common(4))
         yield terminal.wrapped("", f"In no queue yet: {count(pending.total(), 'job')} ({reasons}).")
-    if aside := seen.cluster.inventory.set_aside:
+    if aside := seen.snapshot.inventory.set_aside:
         yield f"Not counted: {count(len(aside), 'mislabelled node')}; `doctor` has the fix."
 
 
@@ -127,9 +129,9 @@ def doctor(gke_cluster: str | None, gke_endpoint: str, compute_endpoint: str, st
     load_client()
     from dataclasses import asdict
 
-    from slicewright.adapters.gke import Google
     from slicewright.client.checkup import gather
-    from slicewright.decide.doctor import Facts, Level, examine
+    from slicewright.diagnostics.doctor import Facts, Level, examine
+    from slicewright.gke import Google
 
     try:
         google = (

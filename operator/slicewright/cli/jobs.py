@@ -134,9 +134,9 @@ class _Printer:
 async def _watch(
     client: AsyncClient, selector: str, everywhere: bool, wanted: Callable[[Job], bool], printer: _Printer
 ) -> None:
+    from slicewright.api import kinds
     from slicewright.client import Job
     from slicewright.client.session import DELETED, LISTED
-    from slicewright.model import kinds
 
     def gist(job: Job) -> tuple[str, ...]:
         return job.phase, job.reason, job.told("hardware"), job.told("pods")
@@ -233,7 +233,7 @@ def delete(
         return [job.name for job in jobs], [job.name for job in jobs if not job.done and not names]
 
     chosen, unfinished = run(choose)
-    from slicewright.model.values import count, listed
+    from slicewright.util.text import count, listed
 
     if unfinished and not yes:
         question = f"This deletes {count(len(chosen), 'job')}, and stops {listed(unfinished, 5)}."

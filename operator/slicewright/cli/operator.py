@@ -71,13 +71,12 @@ def operator(
     """Run the operator, against the current kubeconfig or inside the cluster."""
     import uvloop
 
-    from slicewright import app
-    from slicewright.adapters import logs
-    from slicewright.adapters.gke import Google
-    from slicewright.adapters.kube import ConfigError
-    from slicewright.model.cluster import Settings
-    from slicewright.model.images import parse_images
-    from slicewright.model.selectors import parse_selector
+    from slicewright.controller import app, logs
+    from slicewright.core.model.images import parse_images
+    from slicewright.core.model.snapshot import Settings
+    from slicewright.gke import Google
+    from slicewright.kube.connection import ConfigError
+    from slicewright.util.selectors import parse_selector
 
     try:
         settings = Settings(namespaces=parse_selector(namespace_selector), images=parse_images(images))

@@ -12,7 +12,7 @@ from slicewright.cli.describe import field, hardware
 if TYPE_CHECKING:
     from slicewright.client import AsyncClient
     from slicewright.client.survey import Survey
-    from slicewright.decide.plan import Plan
+    from slicewright.diagnostics.plan import Plan
 
 type Json = dict[str, Any]
 
@@ -37,7 +37,7 @@ def plan(saved: str | None, at_once: bool, output: str | None, **described: Any)
 
     from slicewright.cli import files
     from slicewright.client import survey
-    from slicewright.decide.plan import Fit
+    from slicewright.diagnostics.plan import Fit
 
     if saved and saved.isdecimal() and not os.path.exists(saved):
         described["nodes"], saved = int(saved), None  # as `submit` takes it
@@ -74,7 +74,7 @@ def plan(saved: str | None, at_once: bool, output: str | None, **described: Any)
 
 
 def _verdict(job: Json, found: Plan) -> Json:
-    from slicewright.decide.build import resolved
+    from slicewright.core.workload.build import resolved
 
     who = {key: job["metadata"][key] for key in ("name", "namespace")}
     given = {"resolved": resolved(found.placement).dump()} if found.placement else {}
@@ -82,8 +82,8 @@ def _verdict(job: Json, found: Plan) -> Json:
 
 
 def _screen(job: Json, found: Plan, made: list[Json]) -> str:
-    from slicewright.decide.build import resolved
-    from slicewright.model.values import count
+    from slicewright.core.workload.build import resolved
+    from slicewright.util.text import count
 
     reason = "" if found.reason == "Fits" else f" ({found.reason})"
     lines = [
@@ -99,4 +99,4 @@ def _screen(job: Json, found: Plan, made: list[Json]) -> str:
             terminal.wrapped(field("Queue"), given.queue + (f", flavor {given.flavor}" if given.flavor else "")),
             terminal.wrapped(field("Creates"), objects),
         ]
-    return "\n".join([*lines, *(terminal.wrapped(field("Note"), note) for note in found.notes)])
+    return "\n".join([*lines, *(terminal.wrapped(field("Note"), event) for event in found.notes)])

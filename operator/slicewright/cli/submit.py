@@ -33,10 +33,10 @@ def submit(
       slicewright submit -f job.yaml --wait
     """
     load_client()
+    from slicewright.api.source import shipped
     from slicewright.cli.files import in_namespace
     from slicewright.client import stored_source, submission
     from slicewright.client.manifest import mistake
-    from slicewright.model.source import shipped
 
     wanted = flags.manifests(described)
     if follow and len(wanted) > 1:
@@ -58,7 +58,7 @@ def submit(
         ready = [await stored_source.with_own_code(session, job, source) for job, source in placed]
         # Of several jobs, none is made unless all can be.
         for manifest, source in ready if len(ready) > 1 else ():
-            await submission.rehearse(session, manifest, source, replace=replace)
+            await submission.dry_run(session, manifest, source, replace=replace)
         jobs = []
         for manifest, source in ready:
             job, new = await submission.submit(session, manifest, source, replace=replace)

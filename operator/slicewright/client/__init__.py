@@ -1,5 +1,7 @@
 """The Python client. Its names are also those of the package: `from slicewright import Client`."""
 
+from slicewright.api.spec import JobSpec
+from slicewright.api.status import JobStatus, Phase
 from slicewright.client.asynchronous import AsyncClient
 from slicewright.client.blocking import Client
 from slicewright.client.errors import (
@@ -15,8 +17,6 @@ from slicewright.client.errors import (
 )
 from slicewright.client.job import Job
 from slicewright.client.logs import LogLine
-from slicewright.model.spec import JobSpec
-from slicewright.model.status import JobStatus, Phase
 
 __all__ = [
     "AsyncClient",

@@ -8,16 +8,16 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, Self
 
+from slicewright.api import kinds
+from slicewright.api.spec import JobSpec
+from slicewright.api.status import Phase
 from slicewright.client import stored_source, submission
 from slicewright.client.errors import JobNotFound, SlicewrightError, WaitTimeout
 from slicewright.client.job import Job
 from slicewright.client.logs import LogLine, Ranks, Reader
 from slicewright.client.manifest import checked_name, checked_spec
 from slicewright.client.session import DELETED, LISTED, Session
-from slicewright.model import kinds
-from slicewright.model.spec import JobSpec
-from slicewright.model.status import Phase
-from slicewright.model.values import Json
+from slicewright.util.objects import Json
 
 
 class AsyncClient:

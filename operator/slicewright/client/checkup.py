@@ -6,21 +6,22 @@ from collections.abc import Awaitable
 
 import yaml
 
-from slicewright.adapters.gke import Google
+from slicewright.api import kinds, labels
+from slicewright.api.kinds import CONFIG_MAP, DEPLOYMENT, LEASE
 from slicewright.client import survey
 from slicewright.client.errors import SlicewrightError
-from slicewright.client.kinds import CONFIG_MAP, DEPLOYMENT, LEASE
 from slicewright.client.session import Session
-from slicewright.decide.doctor import Facts, program_of
-from slicewright.model import kinds, labels
-from slicewright.model.values import Json, excerpt
+from slicewright.diagnostics.doctor import Facts, program_of
+from slicewright.gke import Google
+from slicewright.util.objects import Json
+from slicewright.util.text import excerpt
 
 _PROBE = "slicewright-doctor"
 
 
 async def gather[T](session: Session, namespace: str, google: Google | None) -> Facts:
     seen = await survey.live(session)
-    if seen.cluster.fleet.writes and not seen.unread:
+    if seen.snapshot.quota.writes and not seen.unread:
         await asyncio.sleep(1)  # an operator that is at work gets a moment to finish
         seen = await survey.live(session)
     unread = dict(seen.unread)
@@ -51,7 +52,7 @@ async def gather[T](session: Session, namespace: str, google: Google | None) -> 
     # A JobSet passes through Kueue's webhook too, so it says nothing of JobSet while Kueue is down.
     silent = {"Kueue": errors[0]} if errors[0] else {"JobSet": errors[1]} if errors[1] else {}
     return Facts(
-        cluster=seen.cluster,
+        snapshot=seen.snapshot,
         now=time.time(),
         unread=unread,
         jobs=seen.jobs,

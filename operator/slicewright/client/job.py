@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from slicewright.model.spec import JobSpec
-from slicewright.model.status import FINAL, JobStatus, Phase
-from slicewright.model.values import Json, seconds
+from slicewright.api.spec import JobSpec
+from slicewright.api.status import FINAL, JobStatus, Phase
+from slicewright.util.objects import Json
+from slicewright.util.times import seconds
 
 
 @dataclass(frozen=True, repr=False)

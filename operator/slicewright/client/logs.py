@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 import aiohttp
 
-from slicewright.adapters.kube import FAILURES, Kube, lines
+from slicewright.api import kinds
+from slicewright.api.status import Outcome, Phase
 from slicewright.client import pods
 from slicewright.client.errors import InvalidJob, NoLogs, SlicewrightError, Unreachable
 from slicewright.client.job import Job
 from slicewright.client.pods import Member
 from slicewright.client.session import DELETED, LISTED, Session
-from slicewright.model import kinds
-from slicewright.model.status import Outcome, Phase
-from slicewright.model.values import Json, listed
+from slicewright.kube.connection import FAILURES, Kube, lines
+from slicewright.util.objects import Json
+from slicewright.util.text import listed
 
 type Ranks = int | Collection[int] | Literal["all"] | None
 # A quiet pod and a dead connection look alike, so a long silence is answered by connecting again.

@@ -7,16 +7,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from slicewright.api import kinds
+from slicewright.api.reasons import Refusal
+from slicewright.api.schema import DNS_NAME
+from slicewright.api.source import portable
+from slicewright.api.spec import JobSpec
 from slicewright.client.errors import InvalidJob
-from slicewright.decide.wishes import wishes_of
-from slicewright.model import kinds
-from slicewright.model.cluster import Cluster
-from slicewright.model.job import read_job
-from slicewright.model.refusal import Refusal
-from slicewright.model.schema import DNS_NAME
-from slicewright.model.source import portable
-from slicewright.model.spec import JobSpec
-from slicewright.model.values import Json, excerpt, listed, slug
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.request.hardware import hardware_requests
+from slicewright.util.objects import Json
+from slicewright.util.text import excerpt, listed, slug
+from slicewright.views.job import read_job
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
 # What `kubectl get -o yaml` adds, so that a saved job can be sent again.
@@ -57,7 +58,7 @@ def checked_spec(spec: JobSpec | Mapping[str, Any], *, python_names: bool = True
 
 
 def _fields(path: tuple[int | str, ...]) -> Json:
-    from slicewright.model.crd import schema_of
+    from slicewright.api.crd import schema_of
 
     schema = schema_of(JobSpec)
     for step in path:
@@ -115,9 +116,9 @@ def _only(given: Json, known: tuple[str, ...], prefix: str) -> None:
             )
 
 
-def mistake(manifest: Json, cluster: Cluster | None = None) -> Refusal | None:
+def mistake(manifest: Json, snapshot: Snapshot | None = None) -> Refusal | None:
     """What the operator would fail the job for at once. Without a cluster, by the catalog alone."""
-    found = wishes_of(read_job(manifest), cluster or Cluster())
+    found = hardware_requests(read_job(manifest), snapshot or Snapshot())
     return found if isinstance(found, Refusal) else None
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from slicewright.api import kinds, labels
+from slicewright.api.names import WORKER
 from slicewright.client.job import Job
 from slicewright.client.session import Session
-from slicewright.manifests.jobset import WORKER
-from slicewright.model import kinds, labels
-from slicewright.model.values import Json
+from slicewright.util.objects import Json
 
 
 @dataclass(frozen=True, kw_only=True)

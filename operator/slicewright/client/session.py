@@ -8,11 +8,12 @@ from contextlib import suppress
 import aiohttp
 import tenacity
 
-from slicewright.adapters.kube import FAILURES, ApiError, ConfigError, Kube, lines
+from slicewright.api import kinds
+from slicewright.api.kinds import Resource
 from slicewright.client.errors import Forbidden, InvalidJob, NotInstalled, SlicewrightError, Unreachable
-from slicewright.model import kinds
-from slicewright.model.kinds import Resource
-from slicewright.model.values import Json, excerpt
+from slicewright.kube.connection import FAILURES, ApiError, ConfigError, Kube, lines
+from slicewright.util.objects import Json
+from slicewright.util.text import excerpt
 
 LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
 _PAGE = 2500

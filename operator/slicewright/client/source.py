@@ -9,11 +9,12 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from slicewright.api.source import VOLUME, Shipped, without_home
 from slicewright.client.errors import InvalidJob
 from slicewright.client.stored_source import config_map
-from slicewright.manifests.merge import overlay
-from slicewright.model.source import VOLUME, Shipped, without_home
-from slicewright.model.values import Json, digest, listed
+from slicewright.util.merge import overlay
+from slicewright.util.objects import Json, digest
+from slicewright.util.text import listed
 
 MOUNT_PATH = "/source"
 MOST_BYTES = 1000 * 1024  # a ConfigMap holds 1 MiB

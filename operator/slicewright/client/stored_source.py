@@ -4,15 +4,15 @@ import asyncio
 import re
 from dataclasses import replace
 
+from slicewright.api import kinds, labels
+from slicewright.api.kinds import CONFIG_MAP
+from slicewright.api.schema import DNS_LABEL
+from slicewright.api.source import HOME, VOLUME, Shipped, shipped
 from slicewright.client.errors import Forbidden, InvalidJob, SlicewrightError
 from slicewright.client.job import Job
-from slicewright.client.kinds import CONFIG_MAP
 from slicewright.client.session import Session
-from slicewright.manifests.merge import overlay
-from slicewright.model import kinds, labels
-from slicewright.model.schema import DNS_LABEL
-from slicewright.model.source import HOME, VOLUME, Shipped, shipped
-from slicewright.model.values import Json
+from slicewright.util.merge import overlay
+from slicewright.util.objects import Json
 
 _COPIED_FROM = f"{labels.GROUP}/copied-from"
 # On a ConfigMap whose job is being replaced. Other ConfigMaps without an owner are somebody's own, and stay so.

@@ -2,35 +2,35 @@
 
 from contextlib import aclosing
 
+from slicewright.api import kinds
+from slicewright.api.kinds import CONFIG_MAP
+from slicewright.api.reasons import Reason
 from slicewright.client import stored_source
 from slicewright.client.errors import Forbidden, InvalidJob, JobExists, SlicewrightError
 from slicewright.client.job import Job
-from slicewright.client.kinds import CONFIG_MAP
 from slicewright.client.manifest import mistake, same_work
 from slicewright.client.session import DELETED, LISTED, Session
-from slicewright.model import kinds
-from slicewright.model.cluster import Cluster
-from slicewright.model.nodes import read_node
-from slicewright.model.refusal import Reason
-from slicewright.model.values import Json
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.util.objects import Json
+from slicewright.views.nodes import read_node
 
 
 async def vet(session: Session, manifest: Json) -> None:
     """Refuses what the operator would fail at once. Nodes may have hardware that is newer than the catalog."""
     fault = mistake(manifest)
     if fault and fault.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY):
-        from slicewright.decide.inventory import take_inventory
+        from slicewright.core.inventory.inventory import take_inventory
 
         try:
             nodes = map(read_node, (await session.listing(kinds.NODE))["items"])
         except Forbidden:
             return
-        fault = mistake(manifest, Cluster(inventory=take_inventory(nodes, None, joinable=False)))
+        fault = mistake(manifest, Snapshot(inventory=take_inventory(nodes, None, joinable=False)))
     if fault:
         raise InvalidJob(fault.message)
 
 
-async def rehearse(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> bool:
+async def dry_run(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> bool:
     """Raises what `submit` would, and changes nothing. Returns whether the name is free."""
     await vet(session, manifest)
     if files:
@@ -59,7 +59,7 @@ async def submit(session: Session, manifest: Json, files: Json | None, *, replac
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not files and not replace:
         await vet(session, manifest)
-    elif not await rehearse(session, manifest, files, replace=replace) and replace:
+    elif not await dry_run(session, manifest, files, replace=replace) and replace:
         if files:
             await stored_source.keep(session, files)
         await delete(session, namespace, name, wait=True)

@@ -5,21 +5,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from slicewright.api import kinds, labels
+from slicewright.cache.cluster import KUEUE, SETUP, WATCHED_KINDS, ClusterCache
 from slicewright.client.errors import Forbidden, NotInstalled, SlicewrightError, Unreachable
 from slicewright.client.job import Job as Submitted
 from slicewright.client.session import Session
-from slicewright.decide import standing
-from slicewright.decide.flavors import remembered
-from slicewright.decide.plan import Plan, plan
-from slicewright.manifests import kueue as manifests
-from slicewright.model import kinds, kueue, labels
-from slicewright.model.children import JOBSETS, NOTICES, PODS, WORKLOADS
-from slicewright.model.cluster import Cluster, Settings
-from slicewright.model.job import JOBS, Job, read_job
-from slicewright.model.kinds import Source
-from slicewright.model.nodes import NODES
-from slicewright.model.values import Json, key_of, listed
-from slicewright.state.world import KUEUE, SETUP, SOURCES, World
+from slicewright.core.model.snapshot import Settings, Snapshot
+from slicewright.core.planner import order as standing
+from slicewright.core.quota import manifests
+from slicewright.core.quota.flavors import stored_gke_answer
+from slicewright.diagnostics.plan import Plan, plan
+from slicewright.util.objects import Json, key_of
+from slicewright.util.text import listed
+from slicewright.views import kueue
+from slicewright.views.events import WARNING_EVENTS
+from slicewright.views.job import JOBS, Job, read_job
+from slicewright.views.jobsets import JOBSETS
+from slicewright.views.nodes import NODES
+from slicewright.views.pods import PODS
+from slicewright.views.watched import WatchedKind
+from slicewright.views.workloads import WORKLOADS
 
 _ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
 _MOST_PASSES = 8
@@ -27,7 +32,7 @@ _MOST_PASSES = 8
 
 @dataclass
 class Survey:
-    world: World
+    cache: ClusterCache
     jobs: list[Json] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)  # by kind: why
     saved: bool = False
@@ -36,8 +41,8 @@ class Survey:
     _version: int = 2**62
 
     @property
-    def cluster(self) -> Cluster:
-        return self.world.snapshot(exact=True)
+    def snapshot(self) -> Snapshot:
+        return self.cache.snapshot(exact=True)
 
     @property
     def gap(self) -> str:
@@ -52,26 +57,26 @@ class Survey:
         self._settle()
         if self.saved:
             self._assume(job)
-        found = plan(job, self.cluster, self.gap)
+        found = plan(job, self.snapshot, self.gap)
         if not found.placement:
             return found, []
-        option = found.placement.option
-        self.world.usage.lines.setdefault(option.offering.id, {})[job.key] = option.chips
-        shared = [] if self.unread else self._shared(found.placement.route.cluster_queue)
+        candidate = found.placement.candidate
+        self.cache.usage.lines.setdefault(candidate.offering.id, {})[job.key] = candidate.chips
+        shared = [] if self.unread else self._shared(found.placement.assignment.cluster_queue)
         return found, shared + [write.body for write in found.writes if write.body]
 
     def _imagine(self, obj: Json) -> None:
         """Stores an object as it would be once Kueue has taken it up."""
         self._version += 1
         meta = obj["metadata"] | {"resourceVersion": self._version, "finalizers": ["kueue"]}
-        store = next(each for source, each in self.world.stores.items() if source.resource.kind == obj["kind"])
+        store = next(each for kind, each in self.cache.stores.items() if kind.resource.kind == obj["kind"])
         store.put(obj | {"metadata": meta, "status": _ACTIVE})
 
     def _settle(self) -> None:
         """Carries out, in the views alone, what the operator has yet to do for the fleet."""
         for _ in range(_MOST_PASSES):
             before = self._version
-            for write in self.cluster.fleet.writes:
+            for write in self.snapshot.quota.writes:
                 key = (write.resource.kind, write.name)
                 body = write.body or (self._made[key] | write.patch if write.patch and key in self._made else None)
                 if body and body != self._made.get(key):
@@ -82,82 +87,84 @@ class Survey:
 
     def _shared(self, name: str) -> list[Json]:
         """Those of the operator's future objects that this ClusterQueue needs."""
-        cluster = self.cluster
-        queue = cluster[kueue.CLUSTER_QUEUES].get(name)
+        snapshot = self.snapshot
+        queue = snapshot[kueue.CLUSTER_QUEUES].get(name)
         if not queue:
             return []
-        topologies = (cluster[kueue.FLAVORS][each].topology for each in queue.quotas if each in cluster[kueue.FLAVORS])
+        topologies = (
+            snapshot[kueue.FLAVORS][each].topology for each in queue.quotas if each in snapshot[kueue.FLAVORS]
+        )
         wanted = {name, *queue.quotas, *queue.checks, *topologies}
         return [obj for (_, each), obj in self._made.items() if each in wanted]
 
     def _assume(self, job: Job) -> None:
         """A file of nodes says nothing of the queues and classes that a job names, so they are taken to exist."""
-        spec, world = job.spec, self.world
-        if spec.priority and not world[kueue.PRIORITY_CLASSES].views.get(spec.priority):
+        spec, cache = job.spec, self.cache
+        if spec.priority and not cache[kueue.PRIORITY_CLASSES].views.get(spec.priority):
             self._imagine(kinds.PRIORITY_CLASS.new(spec.priority) | {"value": 0})
             self.assumed.append(f"WorkloadPriorityClass {spec.priority}")
-        if spec.queue and f"{job.namespace}/{spec.queue}" not in world[kueue.LOCAL_QUEUES].views:
+        if spec.queue and f"{job.namespace}/{spec.queue}" not in cache[kueue.LOCAL_QUEUES].views:
             bare = kinds.JOB.new(job.name, job.namespace) | {"spec": spec.model_copy(update={"queue": None}).dump()}
-            if placement := plan(read_job(bare), self.cluster).placement:
-                self._imagine(manifests.local_queue(spec.queue, job.namespace, placement.route.cluster_queue))
+            if placement := plan(read_job(bare), self.snapshot).placement:
+                self._imagine(manifests.local_queue(spec.queue, job.namespace, placement.assignment.cluster_queue))
                 self.assumed.append(f"LocalQueue {spec.queue}")
 
     def unreadable_nodes(self) -> list[str]:
-        nodes = self.world[NODES]
+        nodes = self.cache[NODES]
         return sorted(nodes.versions.keys() - nodes.views.keys())
 
     def imagine_slice_controller(self) -> None:
-        cubes = any(labels.CUBE in node.labels for node in self.world[NODES].views.values())
-        if cubes and not self.world[kueue.CHECKS].views:
+        cubes = any(labels.CUBE in node.labels for node in self.cache[NODES].views.values())
+        if cubes and not self.cache[kueue.CHECKS].views:
             self._imagine(kinds.CHECK.new("slice-controller") | {"spec": {"controllerName": labels.SLICE_CONTROLLER}})
             self.assumed.append("GKE's slice controller")
 
 
-def _survey(found: dict[Source[Any], list[Json]]) -> Survey:
+def _survey(found: dict[WatchedKind[Any], list[Json]]) -> Survey:
     # The operator's namespace selector shows on its queues, and what it knows of GKE on its flavors.
     ours = (queue for queue in found.get(kueue.CLUSTER_QUEUES, ()) if kinds.is_ours(queue))
-    world = World(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
-    for source, items in found.items():
-        world[source].take_page({"items": [] if source is JOBS else items})
-        world[source].listed = True
-    world.gke_wanted = remembered(world[kueue.FLAVORS].views) is not None
-    world.usage.lines |= standing.lines(found.get(JOBS, ()), world[kueue.PRIORITY_CLASSES].views)
-    return Survey(world, found.get(JOBS, []))
+    cache = ClusterCache(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
+    for kind, items in found.items():
+        cache[kind].take_page({"items": [] if kind is JOBS else items})
+        cache[kind].listed = True
+    cache.gke_wanted = stored_gke_answer(cache[kueue.FLAVORS].views) is not None
+    cache.usage.lines |= standing.lines(found.get(JOBS, ()), cache[kueue.PRIORITY_CLASSES].views)
+    return Survey(cache, found.get(JOBS, []))
 
 
 async def live(session: Session) -> Survey:
-    found: dict[Source[Any], list[Json]] = {}
-    unread: dict[Source[Any], str] = {}
+    found: dict[WatchedKind[Any], list[Json]] = {}
+    unread: dict[WatchedKind[Any], str] = {}
 
-    async def read(source: Source[Any]) -> None:
-        fields = "status.phase!=Succeeded,status.phase!=Failed" if source is PODS else source.fields
+    async def read(kind: WatchedKind[Any]) -> None:
+        fields = "status.phase!=Succeeded,status.phase!=Failed" if kind is PODS else kind.fields
         try:
-            if source is JOBSETS:
+            if kind is JOBSETS:
                 # Only whether they are served matters here.
                 if await session.call(lambda kube: kube.serves(kinds.JOBSET)):
-                    found[source] = []
+                    found[kind] = []
             else:
-                found[source] = (await session.listing(source.resource, "", source.labels, fields))["items"]
+                found[kind] = (await session.listing(kind.resource, "", kind.labels, fields))["items"]
         except NotInstalled:
             pass
         except SlicewrightError as error:
             if (isinstance(error, Unreachable) and not error.status) or error.status == 401:
                 raise
-            unread[source] = str(error)
+            unread[kind] = str(error)
 
-    await asyncio.gather(*(read(source) for source in SOURCES if source is not NOTICES))
+    await asyncio.gather(*(read(kind) for kind in WATCHED_KINDS if kind is not WARNING_EVENTS))
     survey = _survey(found)
-    survey.unread = {source.resource.kind: unread[source] for source in SOURCES if source in unread}
+    survey.unread = {kind.resource.kind: unread[kind] for kind in WATCHED_KINDS if kind in unread}
     return survey
 
 
 def saved(objects: Iterable[Json]) -> Survey:
     """An idle cluster with these nodes, and whichever of its queues, flavors and so on were saved with them."""
-    found: dict[Source[Any], list[Json]] = {source: [] for source in (*KUEUE, NODES, JOBS, JOBSETS, WORKLOADS)}
-    by_kind = {source.resource.kind: source for source in SETUP}
+    found: dict[WatchedKind[Any], list[Json]] = {kind: [] for kind in (*KUEUE, NODES, JOBS, JOBSETS, WORKLOADS)}
+    by_kind = {kind.resource.kind: kind for kind in SETUP}
     for obj in {(obj.get("kind"), key_of(obj)): obj for obj in objects}.values():
-        if source := by_kind.get(obj.get("kind", "")):
-            found.setdefault(source, []).append(obj)
+        if kind := by_kind.get(obj.get("kind", "")):
+            found.setdefault(kind, []).append(obj)
     survey = _survey(found)
     survey.saved = True
     survey.imagine_slice_controller()

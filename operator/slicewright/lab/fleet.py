@@ -11,8 +11,8 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from slicewright import catalog
+from slicewright.api.hardware import Kind
 from slicewright.lab.errors import LabError
-from slicewright.model.hardware import Kind
 
 DEFAULT_FLEET = Path(__file__).with_name("default-fleet.yaml")
 DISK_DRIVER = "pd.csi.storage.gke.io"

@@ -6,8 +6,8 @@ from typing import Any
 from google.cloud import container_v1 as gke
 
 from slicewright import catalog
+from slicewright.api.hardware import Kind
 from slicewright.lab.fleet import Fleet, Pool
-from slicewright.model.hardware import Kind
 
 PROJECT = "lab"
 REGION = "us-central1"

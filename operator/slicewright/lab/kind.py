@@ -21,7 +21,7 @@ from slicewright.lab.plane import Options, clear, lab_ports, link_kubectl
 from slicewright.lab.processes import Process
 from slicewright.lab.provision import set_fleet
 from slicewright.lab.tools import tool
-from slicewright.model.values import digest
+from slicewright.util.objects import digest
 
 CHECKOUT = Path(__file__).parents[3]
 _CHART = CHECKOUT / "deploy" / "chart"

@@ -5,9 +5,9 @@ import math
 from datetime import UTC, datetime
 
 from slicewright import catalog
+from slicewright.api.hardware import Kind
 from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import CUBE, RESERVATION, Pool, sides
-from slicewright.model.hardware import Kind
 
 GKE = "cloud.google.com/"
 POOL_LABEL = f"{GKE}gke-nodepool"

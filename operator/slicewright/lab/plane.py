@@ -12,6 +12,7 @@ from typing import Any
 
 import urllib3
 
+from slicewright.api.crd import crds
 from slicewright.lab import addons, components, pki, programs, real, standins
 from slicewright.lab.api import Api, ApiError, Connection, wait_until
 from slicewright.lab.errors import LabError
@@ -23,7 +24,6 @@ from slicewright.lab.provision import set_fleet
 from slicewright.lab.real import addresses, probe
 from slicewright.lab.real.install import install as install_real_nodes
 from slicewright.lab.real.layout import real_nodes
-from slicewright.model.crd import crds
 
 OPERATOR_READY = "Operator is ready"
 GKE_CLUSTER = "projects/lab/locations/us-central1/clusters/lab"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from slicewright.lab import programs
 from slicewright.lab.real import image
-from slicewright.model.values import digest
+from slicewright.util.objects import digest
 
 _PACKAGES = ("crun=1.27", "cni-plugins=1.3.0", "coredns=1.8.4")
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from slicewright.lab.api import Object
 from slicewright.lab.layout import LabDir
 from slicewright.lab.standins.kube import PODS, Kube, path_of
-from slicewright.model.values import seconds, stamp
+from slicewright.util.times import seconds, stamp
 
 LOG = "lab.slicewright.dev/log"
 SOCKET = "kubelet.sock"

@@ -12,9 +12,8 @@ from slicewright.lab.api import Object, condition
 from slicewright.lab.fleet import Fleet, Pool
 from slicewright.lab.nodes import GKE, POOL_LABEL, RESOURCES, booted, build_node, node_name
 from slicewright.lab.simulated.status import is_finished
-from slicewright.model.gke import Taint
-from slicewright.model.selectors import satisfies, tolerates
-from slicewright.model.values import quantity
+from slicewright.util.quantities import quantity
+from slicewright.util.selectors import Taint, satisfies, tolerates
 
 type Amounts = dict[str, float]
 _FAMILIES = (f"{GKE}gke-tpu-accelerator", f"{GKE}gke-accelerator")

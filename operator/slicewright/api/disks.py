@@ -1,0 +1,24 @@
+"""The names and labels on the storage objects that Slicewright makes or relies on."""
+
+from typing import NamedTuple
+
+from slicewright.api import labels
+
+DISK_DRIVER = "pd.csi.storage.gke.io"
+BUCKET_DRIVER = "gcsfuse.csi.storage.gke.io"
+CLASS_PREFIX = "slicewright-hyperdisk-balanced"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+PROVISIONING_SUFFIX = ".new"  # of the claim that has a retained disk made; no pod's volume can have a dot in its name
+VOLUME_LABEL = f"{labels.GROUP}/volume"
+
+
+class DiskIdentity(NamedTuple):
+    """Whose a retained disk is. It goes by names, so it outlives the job."""
+
+    namespace: str
+    job: str
+    volume: str
+    rank: str  # slice and host, as in 0-3
+
+
+IDENTITY_LABELS = tuple(f"{labels.GROUP}/{key}" for key in ("namespace", "job", "volume", "rank"))

@@ -1,0 +1,102 @@
+"""Why a job is where it is."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Users match on these values, so renaming one is a breaking change."""
+
+    # Can never work.
+    INVALID_SPEC = "InvalidSpec"
+    UNKNOWN_ACCELERATOR = "UnknownAccelerator"
+    INVALID_TOPOLOGY = "InvalidTopology"
+    INVALID_VOLUME = "InvalidVolume"
+    MACHINE_TYPE_NOT_IN_ZONES = "MachineTypeNotInZones"
+    # The cluster lacks something today.
+    KUEUE_NOT_INSTALLED = "KueueNotInstalled"
+    JOBSET_NOT_INSTALLED = "JobSetNotInstalled"
+    NO_MATCHING_HARDWARE = "NoMatchingHardware"
+    AMBIGUOUS_TOPOLOGY = "AmbiguousTopology"
+    INVENTORY_UNKNOWN = "InventoryUnknown"
+    CHECKING_ZONES = "CheckingZones"
+    EXCEEDS_CAPACITY = "ExceedsCapacity"
+    POD_TOO_LARGE = "PodTooLarge"
+    QUEUE_NOT_FOUND = "QueueNotFound"
+    QUEUE_NOT_READY = "QueueNotReady"
+    NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    FLAVOR_CAPS_JOB = "FlavorCapsJob"
+    PRIORITY_CLASS_NOT_FOUND = "PriorityClassNotFound"
+    CLAIM_NOT_FOUND = "ClaimNotFound"
+    CLAIM_NOT_SHAREABLE = "ClaimNotShareable"
+    STORAGE_DRIVER_MISSING = "StorageDriverMissing"
+    CREATE_REFUSED = "CreateRefused"
+    BACKING_OFF = "BackingOff"
+    WAITING_FOR_OLD_PODS = "WaitingForOldPods"
+    POD_STUCK_ON_NODE = "PodStuckOnNode"
+    # In a queue.
+    WAITING_FOR_KUEUE = "WaitingForKueue"
+    HARDWARE_BUSY = "HardwareBusy"
+    HARDWARE_UNHEALTHY = "HardwareUnhealthy"
+    UNTOLERATED_TAINT = "UntoleratedTaint"
+    QUEUE_STOPPED = "QueueStopped"
+    QUEUE_INACTIVE = "QueueInactive"
+    RESOURCE_NOT_COVERED = "ResourceNotCovered"
+    EXCEEDS_QUOTA = "ExceedsQuota"
+    NO_MATCHING_FLAVOR = "NoMatchingFlavor"
+    ADMISSION_CHECK_PENDING = "AdmissionCheckPending"
+    PREEMPTED = "Preempted"
+    # Admitted.
+    PODS_STARTING = "PodsStarting"
+    WAITING_FOR_NODES = "WaitingForNodes"
+    UNSCHEDULABLE = "Unschedulable"
+    PODS_NOT_CREATED = "PodsNotCreated"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    CONFIG_MISSING = "ConfigMissing"
+    VOLUME_NOT_READY = "VolumeNotReady"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    SUSPENDED = "Suspended"
+    # How an attempt or a job ends.
+    COMPLETED = "Completed"
+    CONTAINER_FAILED = "ContainerFailed"
+    OUT_OF_MEMORY = "OutOfMemory"
+    START_DEADLINE_EXCEEDED = "StartDeadlineExceeded"
+    ACTIVE_DEADLINE_EXCEEDED = "ActiveDeadlineExceeded"
+    TOO_MANY_DISRUPTIONS = "TooManyDisruptions"
+    JOBSET_DELETED = "JobSetDeleted"
+    WORKLOAD_REJECTED = "WorkloadRejected"
+    SPOT_RECLAIMED = "SpotReclaimed"
+    NODE_LOST = "NodeLost"
+    EVICTED = "Evicted"
+    POD_DELETED = "PodDeleted"
+    POD_REJECTED = "PodRejected"
+    EDITED = "Edited"
+    MOVED = "Moved"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Refusal:
+    """A reason with its facts and the next step. `final` means that no change to the cluster can help."""
+
+    reason: Reason
+    problem: str
+    remedy: str = ""
+    final: bool = False
+
+    @property
+    def message(self) -> str:
+        return f"{self.problem} {self.remedy}".strip()
+
+
+def invalid(problem: str, remedy: str) -> Refusal:
+    return Refusal(reason=Reason.INVALID_SPEC, problem=problem, remedy=remedy, final=True)
+
+
+def combined(faults: list[Refusal]) -> Refusal:
+    """Several mistakes as one, so that the user can mend them in one edit."""
+    first, *rest = faults
+    more = " ".join(fault.message for fault in rest[:3]) + (f" There are {len(rest) - 3} more." if rest[3:] else "")
+    return Refusal(
+        reason=first.reason, problem=first.problem, remedy=f"{first.remedy} {more}".strip(), final=first.final
+    )

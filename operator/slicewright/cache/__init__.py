@@ -1,0 +1,1 @@
+"""What is known about one cluster: a store for each kind, indexes over them, and snapshots for decisions."""

@@ -1,0 +1,190 @@
+"""One pass over one job."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from slicewright.api import kinds, labels
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.api.status import JobStatus, Outcome, Phase
+from slicewright.cache.cluster import ClusterCache
+from slicewright.controller.events import Event, Events
+from slicewright.controller.unmanaged_pods import READ_EVERY, UnmanagedPods
+from slicewright.controller.work_queue import WorkQueue
+from slicewright.controller.writes import apply, put_status
+from slicewright.core.job.lifecycle import Step, advance
+from slicewright.core.planner.pending import PendingQueue
+from slicewright.kube.connection import ApiError, Kube
+from slicewright.views.job import JOBS, Job, encode_status
+from slicewright.views.jobsets import JOBSETS
+from slicewright.views.pods import PODS
+
+_ROUTINE = (Reason.WAITING_FOR_KUEUE, Reason.WAITING_FOR_OLD_PODS, Reason.STOPPING, Reason.CHECKING_ZONES)
+_NO_WARNING = (
+    *(Reason.HARDWARE_BUSY, Reason.QUEUE_STOPPED, Reason.QUEUE_NOT_READY, Reason.ADMISSION_CHECK_PENDING),
+    *(Reason.WAITING_FOR_NODES, Reason.PODS_STARTING, Reason.RUNNING, Reason.COMPLETED, Reason.SUSPENDED),
+)
+
+
+@dataclass(frozen=True)
+class _Refused:
+    job: tuple[str, int]  # uid and generation
+    why: Refusal
+    wait: float
+    until: float
+
+
+class JobReconciler:
+    def __init__(self, kube: Kube, cache: ClusterCache, events: Events) -> None:
+        self._kube, self._cache, self._events = kube, cache, events
+        self._refused: dict[str, _Refused] = {}
+        self._unmanaged = UnmanagedPods(kube, cache)
+        self.queue = WorkQueue(self._reconcile)
+        self.lines = PendingQueue(cache.usage)
+        self.ask_zones: Callable[[str], None] = lambda _: None
+        self.observers: list[Callable[[Job, JobStatus, JobStatus], None]] = []  # told each status: before and after
+
+    async def _reconcile(self, key: str) -> None:
+        cache = self._cache
+        step = self._decide(key, read_live=False)
+        if step and step[1].needs_live_read:
+            await self._read_live(step[0])
+            step = self._decide(key, read_live=True)
+        if step and step[1].ask_hosts:
+            await self._unmanaged.read(step[1].ask_hosts)
+            self.queue.wake_in(key, READ_EVERY)
+            step = self._decide(key, read_live=False)
+        if not step:
+            self._refused.pop(key, None)
+            self.queue.forget(key)
+            self._wake_at_low_priority(self.lines.update(key, None))
+            return
+        job, decided = step
+        if decided.needs_live_read:
+            self.queue.wake(key)
+            return
+        # Taken before any write, so that the next job's decision sees it.
+        self._wake_at_low_priority(self.lines.update(key, decided.entry))
+        for machine_type in decided.ask_zones:
+            self.ask_zones(machine_type)
+        if decided.launch:
+            await self._launch(job, decided)
+            return
+        jobset_version = cache[JOBSETS].versions.get(f"{job.namespace}/{decided.delete.name}") if decided.delete else 0
+        if not await self._write_status(job, decided.status):
+            return
+        if decided.accounted:
+            cache.owners.spend(job.uid)
+        ongoing = decided.status.attempts and not decided.status.attempts[-1].outcome
+        cache.owners.forget(job.uid, keep=(decided.status.job_set, decided.status.record.restarts) if ongoing else None)
+        if decided.wake_at is not None:
+            self.queue.wake_in(key, decided.wake_at - time.time())
+        if decided.delete:
+            await self._delete_jobset(job, decided.delete.name, jobset_version or 0)
+        for pod in decided.force_out:
+            await self._kube.delete(
+                kinds.POD, job.namespace, pod.name, gracePeriodSeconds=0, preconditions={"uid": pod.uid}
+            )
+        for write in decided.upkeep:
+            await apply(write, self._kube, cache)
+
+    def _wake_at_low_priority(self, keys: list[str]) -> None:
+        for key in keys:
+            self.queue.wake(key, urgent=False)
+
+    def _decide(self, key: str, *, read_live: bool) -> tuple[Job, Step] | None:
+        job = self._cache[JOBS].views.get(key)
+        if not job or job.deleting:
+            return None
+        refused, now = self._refused.get(key), time.time()
+        why = refused.why if refused and refused.job == (job.uid, job.generation) and now < refused.until else None
+        if refused and why:
+            self.queue.wake_in(key, refused.until - now)
+        return job, advance(job, self._cache.owners.of(job, read_live=read_live), self._cache.snapshot(), now, why)
+
+    async def _read_live(self, job: Job) -> None:
+        """Reads the job's JobSets and pods from the API server, since the watches may be behind."""
+        owners = self._cache.owners
+        for kind, index in ((JOBSETS, owners.jobsets_of), (PODS, owners.pods_of)):
+            store, present, version = self._cache.stores[kind], [], 0
+            async for page in self._kube.pages(
+                kind.resource, job.namespace, f"{kind.labels},{labels.JOB_UID}={job.uid}"
+            ):
+                present += store.take_page(page)
+                version = int(page["metadata"]["resourceVersion"])
+            store.sweep((key for key in index[job.uid] if key.startswith(job.namespace + "/")), present, version)
+
+    async def _launch(self, job: Job, step: Step) -> None:
+        *before, last = step.launch
+        assert last.body
+        spec = job.spec
+        self.queue.press()
+        try:
+            for write in before:
+                await apply(write, self._kube, self._cache)
+            # Only what the user wrote free-form can hold a misspelt field.
+            strict = bool(spec.pod_template or spec.env_from or any(each.value_from for each in spec.env))
+            created = await self._kube.create(kinds.JOBSET, last.body, strict=strict, brief=True)
+            self._cache[JOBSETS].put(last.body | {"metadata": created["metadata"]})
+            self._refused.pop(job.key, None)
+            self.queue.wake(job.key, urgent=False)
+        except ApiError as error:
+            if error.status == 409:
+                await self._read_live(job)
+            if not self._cache.owners.of(job).jobset:
+                self._refuse(job, error)
+            self.queue.wake(job.key)
+
+    def _refuse(self, job: Job, error: ApiError) -> None:
+        old = self._refused.get(job.key)
+        wait = min(old.wait * 2, 60) if old and old.job == (job.uid, job.generation) else 1
+        why = Refusal(
+            reason=Reason.CREATE_REFUSED,
+            problem=f"The API server refuses the job's objects: {error.message.removesuffix('.')}.",
+            remedy="Correct the job or the cluster; it is tried again at least once a minute.",
+        )
+        self._refused[job.key] = _Refused((job.uid, job.generation), why, wait, time.time() + wait)
+
+    async def _write_status(self, job: Job, status: JobStatus) -> bool:
+        """Whether the status now stored is this one."""
+        store, body = self._cache[JOBS], status.dump()
+        if (encoded := encode_status(body)) == job.status_json:
+            return True
+        if not (version := await put_status(store, job.key, body, self._kube)):
+            self.queue.wake(job.key)
+            return False
+        store.set(job.key, replace(job, status_json=encoded), version)
+        before = job.status()
+        self._announce(job, before, status)
+        for observer in self.observers:
+            observer(job, before, status)
+        return True
+
+    def _announce(self, job: Job, before: JobStatus, after: JobStatus) -> None:
+        def post(reason: str, message: str, warning: bool) -> None:
+            self._events.post(Event(kinds.JOB, job.namespace, job.name, job.uid, reason, message, warning))
+
+        known = max((each.number for each in before.attempts if each.outcome), default=0)
+        for attempt in after.attempts:
+            if attempt.outcome and attempt.number > known and attempt.reason != after.reason:
+                post(attempt.reason, attempt.message, attempt.outcome in (Outcome.FAILED, Outcome.DISRUPTED))
+        if before.phase != after.phase and after.phase == Phase.QUEUED and after.reason in _ROUTINE:
+            post(Phase.QUEUED, after.message, False)
+        elif (before.phase, before.reason) != (after.phase, after.reason) and after.reason not in _ROUTINE:
+            post(after.reason, after.message, after.reason not in _NO_WARNING)
+
+    async def _delete_jobset(self, job: Job, name: str, version: int) -> None:
+        """In the foreground, so that it is gone only when its pods are; and only as it was when we decided."""
+        store = self._cache[JOBSETS]
+        options = {"propagationPolicy": "Foreground", "preconditions": {"resourceVersion": str(version)}}
+        try:
+            left = await self._kube.delete(kinds.JOBSET, job.namespace, name, **options)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            left = await self._kube.get(kinds.JOBSET, job.namespace, name)
+            self.queue.wake(job.key)
+        if left:
+            store.put(left)
+        else:
+            store.drop(f"{job.namespace}/{name}", version)

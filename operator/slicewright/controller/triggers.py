@@ -1,0 +1,115 @@
+"""Which jobs a change concerns. Waking too many costs only time, since a pass writes only what has changed."""
+
+import orjson
+
+from slicewright.api.status import Phase, chips_in
+from slicewright.cache.cluster import ClusterCache
+from slicewright.controller.jobs import JobReconciler
+from slicewright.core.planner.pending import QueueEntry
+from slicewright.views.events import WARNING_EVENTS, WarningEvent
+from slicewright.views.job import JOBS, Job
+from slicewright.views.jobsets import JOBSETS, JobSet
+from slicewright.views.nodes import NODES, Node
+from slicewright.views.pods import PODS, Pod
+from slicewright.views.workloads import WORKLOADS, Workload
+
+_SETTLED = tuple(
+    f'"phase":"{phase}"'.encode() for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED, Phase.RUNNING)
+)
+
+
+class Triggers:
+    def __init__(self, cache: ClusterCache, jobs: JobReconciler) -> None:
+        self._cache, self._jobs, self._queue = cache, jobs, jobs.queue
+        self._keys: dict[str, str] = {}  # by uid
+        self._waiting: dict[str, dict[str, None]] = {}  # by namespace: jobs that a change in the cluster may help
+        cache[JOBS].listeners.append(self._on_job)
+        cache[JOBSETS].listeners.append(self._on_jobset)
+        cache[WORKLOADS].listeners.append(self._on_workload)
+        cache[PODS].listeners.append(self._on_pod)
+        cache[WARNING_EVENTS].listeners.append(self._on_warning_event)
+        cache[NODES].listeners.append(self._on_node)
+
+    def begin(self) -> None:
+        """Takes up the jobs that exist. Lines are restored first, so that no message changes for want of them."""
+        for job in sorted(self._cache[JOBS].views.values(), key=lambda job: job.created):
+            status = orjson.loads(job.status_json)
+            if status.get("phase") == Phase.QUEUED and (held := status.get("resolved")):
+                self._jobs.lines.update(job.key, QueueEntry(held.get("offering", ""), chips_in(held)))
+            waits = status.get("phase") in (Phase.QUEUED, Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED)
+            self._on_job(job.key, None, job, urgent=not waits or status.get("observedGeneration") != job.generation)
+
+    def wake_waiting(self, namespace: str = "", *, unaffected: frozenset[str] = frozenset()) -> None:
+        """`unaffected` are offerings whose lines need not look."""
+        for keys in [self._waiting.get(namespace, {})] if namespace else self._waiting.values():
+            for key in keys:
+                if self._jobs.lines.offering_of(key) not in unaffected:
+                    self._queue.wake(key, urgent=False)
+
+    def wake_line(self, offering: str) -> None:
+        for key in self._jobs.lines.concerned(offering):
+            self._queue.wake(key, urgent=False)
+
+    def _wake(self, owner: str, *, urgent: bool = True) -> None:
+        if key := self._keys.get(owner):
+            self._queue.wake(key, urgent=urgent)
+
+    def _on_job(self, key: str, old: Job | None, new: Job | None, *, urgent: bool = True) -> None:
+        if old and (not new or new.uid != old.uid):
+            del self._keys[old.uid]
+            self._cache.owners.forget(old.uid)
+        namespace = key.partition("/")[0]
+        if new and not any(mark in new.status_json for mark in _SETTLED):
+            self._waiting.setdefault(namespace, {})[key] = None
+        elif (keys := self._waiting.get(namespace)) and keys.pop(key, True) is None and not keys:
+            del self._waiting[namespace]
+        if new:
+            self._keys[new.uid] = key
+        edited = (
+            not old or not new or (old.uid, old.generation, old.deleting) != (new.uid, new.generation, new.deleting)
+        )
+        self._queue.wake(key, urgent=urgent and edited and bool(new))
+
+    def _on_jobset(self, _: str, old: JobSet | None, new: JobSet | None) -> None:
+        if jobset := new or old:
+            self._wake(jobset.owner, urgent=bool(old))
+
+    def _on_workload(self, _: str, old: Workload | None, new: Workload | None) -> None:
+        before, after = old.usage if old else {}, new.usage if new else {}
+        if workload := new or old:
+            self._wake(self._cache.owners.owner_of.get(workload.jobset, ""), urgent=bool(before or after))
+        if before != after:
+            self._room_changed(set(before) | set(after))
+
+    def _room_changed(self, flavors: set[str]) -> None:
+        quota = self._cache.snapshot().quota
+        for offering in (
+            *quota.administered,
+            *(name for name, managed_quota in quota.managed.items() if managed_quota.flavor in flavors),
+        ):
+            self.wake_line(offering)
+
+    def _on_pod(self, _: str, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if not pod:
+            return
+        if key := self._keys.get(pod.owner):
+            # A gang's pods change together, and one look at all of them is enough.
+            self._queue.wake_in(key, min(0.02 + self._cache.owners.pods_of.size(pod.owner) / 1000, 0.5))
+        if pod.node and (bool(old and old.node and old.live) != bool(new and new.node and new.live)):
+            snapshot = self._cache.snapshot()
+            homes = snapshot.memo.get(
+                "homes",
+                lambda: {
+                    node.name: name for name, supply in snapshot.inventory.supplies.items() for node in supply.hosts
+                },
+            )
+            self.wake_line(homes.get(pod.node, ""))
+
+    def _on_warning_event(self, _: str, _old: WarningEvent | None, new: WarningEvent | None) -> None:
+        if new and (jobset := self._cache[JOBSETS].views.get(new.jobset)) and (key := self._keys.get(jobset.owner)):
+            self._queue.wake_in(key, 0.1)
+
+    def _on_node(self, name: str, _old: Node | None, _new: Node | None) -> None:
+        for key in self._cache.owners.pods_on[name]:
+            self._wake(self._cache[PODS].views[key].owner)

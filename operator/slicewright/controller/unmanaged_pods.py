@@ -1,0 +1,65 @@
+"""Other people's pods on the few nodes where they keep a job waiting. Watching every pod would cost too much.
+
+Kueue does not look at a waiting job again when such a pod ends, so the hardware would idle. We make it look.
+"""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from slicewright.api import kinds, labels
+from slicewright.cache.cluster import ClusterCache
+from slicewright.controller.writes import apply
+from slicewright.core.model.write import Write
+from slicewright.core.quota.manifests import requeue_trigger
+from slicewright.kube.connection import Kube
+from slicewright.util.memo import Memo
+from slicewright.util.objects import Json
+from slicewright.views.pods import pod_chips
+
+READ_EVERY = 15
+_CHIPS = {labels.TPU_RESOURCE, labels.GPU_RESOURCE}
+
+
+@dataclass(frozen=True)
+class _Reading:
+    at: float
+    pods: frozenset[str]
+    reminded: bool
+
+
+class UnmanagedPods:
+    def __init__(self, kube: Kube, cache: ClusterCache) -> None:
+        self._kube, self._cache = kube, cache
+        self._readings: dict[str, _Reading] = {}
+        self._lock = asyncio.Lock()
+
+    async def read(self, nodes: list[str]) -> None:
+        usage = self._cache.usage
+        async with self._lock:
+            now, remind = time.monotonic(), False
+            for node in [node for node, old in self._readings.items() if now - old.at > 3 * READ_EVERY]:
+                del self._readings[node], usage.unmanaged[node]
+            for node in nodes:
+                if (old := self._readings.get(node)) and now - old.at < READ_EVERY - 1:
+                    continue
+                pods = await self._pods_on(node)
+                uids = frozenset(pod["metadata"]["uid"] for pod in pods)
+                # A first reading often comes just before Kueue acts by itself.
+                remind |= old is not None and not (old.reminded and old.pods <= uids)
+                self._readings[node] = _Reading(now, uids, reminded=old is not None)
+                usage.unmanaged[node], usage.memo = sum(map(pod_chips, filter(_has_chips, pods))), Memo()
+            if remind:
+                body = requeue_trigger()
+                await apply(
+                    Write(resource=kinds.FLAVOR, name=body["metadata"]["name"], body=body), self._kube, self._cache
+                )
+
+    async def _pods_on(self, node: str) -> list[Json]:
+        fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+        pages = self._kube.pages(kinds.POD, labels=f"!{labels.JOB_UID}", fields=fields)
+        return [pod async for page in pages for pod in page["items"]]
+
+
+def _has_chips(pod: Json) -> bool:
+    return any(_CHIPS & each.get("resources", {}).get("requests", {}).keys() for each in pod["spec"]["containers"])

@@ -1,0 +1,1 @@
+"""Decides when a schedule creates a job, and which old jobs it deletes."""

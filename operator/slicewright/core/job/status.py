@@ -1,0 +1,185 @@
+"""The book-keeping of a job's status: runs, attempts, counts and conditions."""
+
+from dataclasses import dataclass, field
+
+from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.api.status import FINAL, KEPT_ATTEMPTS, Attempt, Bookkeeping, Condition, JobStatus, Outcome, Phase
+from slicewright.core.job.failures import FailureCause
+from slicewright.core.placement.placements import NODE_FAILURE_LIMIT
+from slicewright.util.text import count
+from slicewright.util.times import seconds, stamp
+from slicewright.views.job import Job
+
+LONGEST_BACKOFF = 600
+_MOST_NODES = 16
+_CLOCKS = {
+    Phase.PENDING: "queued_seconds",
+    Phase.QUEUED: "queued_seconds",
+    Phase.STARTING: "starting_seconds",
+    Phase.RUNNING: "running_seconds",
+}
+
+
+@dataclass
+class StatusBuilder:
+    """A private copy of the status, on which one decision does its sums."""
+
+    job: Job
+    status: JobStatus
+    now: float
+    warnings: dict[str, tuple[str, str]] = field(default_factory=dict)  # further conditions: reason and message
+    wake_at: float | None = None
+
+    @property
+    def bookkeeping(self) -> Bookkeeping:
+        return self.status.record
+
+    @property
+    def last(self) -> Attempt | None:
+        """The newest attempt of this run that has ended."""
+        return next(
+            (each for each in reversed(self.status.attempts) if each.outcome and each.run == self.status.run), None
+        )
+
+    @property
+    def open(self) -> Attempt | None:
+        attempts = self.status.attempts
+        return attempts[-1] if attempts and not attempts[-1].outcome else None
+
+    @property
+    def final(self) -> bool:
+        return self.status.phase in FINAL
+
+    def due(self, since: str | float | None, wait: float) -> bool:
+        """Whether a timer has run out. If not, the job is looked at again when it does."""
+        moment = (since if isinstance(since, float) else seconds(since)) + wait
+        if moment > self.now:
+            self.wake_at = min(moment, self.wake_at or moment)
+        return moment <= self.now
+
+    def start_run(self, work: str, place: str) -> None:
+        old = self.status
+        self.status = JobStatus(
+            run=old.run + 1,
+            attempts=old.attempts,
+            conditions=old.conditions,
+            record=Bookkeeping(work=work, place=place, serial=old.record.serial),
+        )
+
+    def begin(self, jobset: str, attempt_spec: AttemptSpec, at: float) -> Attempt:
+        status = self.status
+        number = status.attempts[-1].number + 1 if status.attempts else 1
+        attempt = Attempt(
+            number=number, run=status.run, job_set=jobset, hardware=attempt_spec.hardware, queued_at=stamp(at)
+        )
+        status.attempts = [*status.attempts[1 - KEPT_ATTEMPTS :], attempt]
+        return attempt
+
+    def end(self, outcome: Outcome, reason: Reason, message: str, cause: FailureCause | None = None) -> None:
+        if attempt := self.open:
+            attempt.outcome, attempt.reason, attempt.message = outcome, reason, message
+            attempt.ended_at = stamp(self.now)
+            if cause and (pod := cause.pod):
+                attempt.pod, attempt.node = pod.name, pod.node
+                attempt.exit_code = pod.exit.code if pod.exit and not cause.disruption else None
+        self.bookkeeping.blocked_since = None
+
+    def release(self, reason: Reason, message: str) -> None:
+        self.end(Outcome.RELEASED, reason, message)
+
+    def fail(self, reason: Reason, message: str) -> None:
+        """Ends the job, whatever its retry policy."""
+        self.status.failures += self.open is not None
+        self.end(Outcome.FAILED, reason, message)
+        self.say(Phase.FAILED, reason, message)
+
+    def charge(self, cause: FailureCause, times: int = 1) -> None:
+        """Ends the attempt, counts its fault against the right budget, and ends the job if that is spent."""
+        status, retry, pod = self.status, self.job.spec.retry, cause.pod
+        outcome = Outcome.DISRUPTED if cause.disruption else Outcome.FAILED
+        self.end(outcome, cause.reason, cause.message, cause)
+        self.rewind()
+        if pod and pod.node and cause.reason not in (Reason.POD_DELETED, Reason.SPOT_RECLAIMED):
+            # A kubelet that rejects one pod rejects the next.
+            node_failures = self.bookkeeping.node_failures.pop(pod.node, 0) + (
+                NODE_FAILURE_LIMIT if cause.reason == Reason.POD_REJECTED else 1
+            )
+            self.bookkeeping.node_failures = dict(
+                [*self.bookkeeping.node_failures.items(), (pod.node, node_failures)][-_MOST_NODES:]
+            )
+        if cause.disruption:
+            status.disruptions += times
+            if status.disruptions > retry.max_disruptions:
+                accounted = f"That makes {count(status.disruptions, 'disruption')}, more than retry.maxDisruptions."
+                self.say(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {accounted}")
+            elif cause.reason == Reason.POD_REJECTED:
+                self.back_off(sum(each.reason == cause.reason and each.run == status.run for each in status.attempts))
+            return
+        status.failures += 1
+        code = pod.exit.code if pod and pod.exit else None
+        if status.failures <= retry.max_failures and (not retry.on_exit_codes or code in retry.on_exit_codes):
+            self.back_off(status.failures)
+        else:
+            logs = f" See: slicewright logs -n {self.job.namespace} {self.job.name}" if pod else ""
+            self.say(Phase.FAILED, cause.reason, cause.message + logs)
+
+    def back_off(self, times: int) -> None:
+        first = self.job.spec.retry.backoff_seconds
+        wait = min(first * 2 ** min(times - 1, 16), max(LONGEST_BACKOFF, first))
+        # Times are stored in whole seconds, and a back-off is never cut short.
+        self.bookkeeping.retry_at = stamp(self.now + wait + 0.999) if wait else None
+
+    def rewind(self) -> None:
+        """The wait for hardware starts afresh."""
+        self.bookkeeping.choice_since, self.bookkeeping.passed = None, []
+
+    def explain(self, phase: Phase, why: Refusal) -> None:
+        self.say(Phase.FAILED if why.final else phase, why.reason, why.message)
+
+    def say(self, phase: Phase, reason: str, message: str) -> None:
+        status, bookkeeping = self.status, self.bookkeeping
+        if phase != status.phase:
+            if status.phase in _CLOCKS and bookkeeping.phase_since:
+                accounted = max(int(self.now - seconds(bookkeeping.phase_since)), 0)
+                setattr(status, _CLOCKS[status.phase], getattr(status, _CLOCKS[status.phase]) + accounted)
+            bookkeeping.phase_since = stamp(self.now)
+        status.phase, status.reason, status.message = phase, str(reason), message
+        if phase in FINAL:
+            status.completion_time = status.completion_time or stamp(self.now)
+
+    def finish(self) -> JobStatus:
+        status, phase = self.status, self.status.phase
+        status.observed_generation = self.job.generation
+        if phase not in (Phase.STARTING, Phase.RUNNING):
+            status.ready_pods = status.wanted_pods if phase == Phase.SUCCEEDED else 0
+        status.pods = f"{status.ready_pods}/{status.wanted_pods}" if status.wanted_pods else ""
+        truths = {
+            "Resolved": status.resolved is not None,
+            "Admitted": phase in (Phase.STARTING, Phase.RUNNING),
+            "PodsReady": phase == Phase.RUNNING,
+            "Complete": phase == Phase.SUCCEEDED,
+            "Failed": phase == Phase.FAILED,
+            # kstatus reads the first of these two that is true.
+            "Reconciling": phase not in FINAL,
+            "Stalled": phase == Phase.FAILED,
+        }
+        before = {each.type: each for each in status.conditions}
+        status.conditions = []
+        for name, true in (truths | dict.fromkeys(sorted(self.warnings), True)).items():
+            told = true and name in ("Complete", "Failed", "Reconciling", "Stalled")
+            reason, message = self.warnings.get(name) or (status.reason, status.message if told else "")
+            old = before.get(name)
+            status.conditions.append(
+                Condition(
+                    type=name,
+                    status=str(true),
+                    reason=name if true and not told and name not in self.warnings else reason,
+                    message=message,
+                    last_transition_time=old.last_transition_time
+                    if old and old.status == str(true)
+                    else stamp(self.now),
+                    observed_generation=self.job.generation,
+                )
+            )
+        return status

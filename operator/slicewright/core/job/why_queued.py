@@ -1,0 +1,211 @@
+"""Why a job that is in a queue has not been admitted. Kueue's words are evidence, never the message."""
+
+import re
+from bisect import bisect_right
+from itertools import islice
+
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.core.model.placement import Placement
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.supply import Candidate
+from slicewright.core.placement import fit as room
+from slicewright.core.workload.pod import tolerations
+from slicewright.util.selectors import tolerates
+from slicewright.util.text import count, excerpt, listed
+from slicewright.views.job import Job
+from slicewright.views.kueue import CLUSTER_QUEUES, LOCAL_QUEUES
+from slicewright.views.nodes import Node
+from slicewright.views.workloads import Workload
+
+_MOST_HOSTS_READ = 32
+_UNCOVERED = re.compile(r"resource (\S+) unavailable in ClusterQueue")
+_OVER = re.compile(
+    r"insufficient quota for (\S+) in flavor ([^\s,]+),.*?request \((\w+)\) > maximum capacity \((\w+)\)"
+)
+_BUSY = re.compile(r"insufficient unused quota for (\S+) in flavor ([^\s,]+), (\w+) more needed")
+_NO_FIT = re.compile(r"doesn't allow to fit|allows to fit only|no topology domains|[Pp]ending the preemption")
+
+
+def why_queued(job: Job, placement: Placement, workload: Workload | None, snapshot: Snapshot) -> Refusal:
+    if workload and workload.checks:
+        return checks_pending(workload)
+    found = _queue_fault(job, placement, workload, snapshot) or _hardware_fault(job, placement.candidate, snapshot)
+    words = workload.pending if workload else ""
+    if found := found or (
+        _never(placement, words) if not placement.assignment.ours or _UNCOVERED.search(words) else None
+    ):
+        return found
+    candidate = placement.candidate
+    has_room = room.has_room(candidate, snapshot, job.key)
+    if not has_room or _NO_FIT.search(words) or _BUSY.search(words):
+        return _busy(placement, workload, snapshot, has_room)
+    return Refusal(
+        reason=Reason.WAITING_FOR_KUEUE,
+        problem=(
+            f"There is room for {room.wanted(candidate)}, and the job is in queue {placement.assignment.local_queue}."
+        ),
+        remedy="Kueue admits it next, provided that it runs and manages this namespace's JobSets.",
+    )
+
+
+def hosts_to_inspect(job: Job, candidate: Candidate, workload: Workload, snapshot: Snapshot) -> list[str]:
+    """Hosts that look free to us while Kueue finds no room. We watch only our own pods, so others' may be there."""
+    # Kueue says nothing of a job that is like one it has already turned down.
+    turned_down = not workload.pending or _NO_FIT.search(workload.pending)
+    if not turned_down or candidate.offering.scalable or not room.has_room(candidate, snapshot, job.key):
+        return []
+    idle = (
+        node
+        for node in room.healthy_hosts(candidate)
+        if room.spare(node, candidate, snapshot) >= candidate.chips_per_host
+    )
+    return [node.name for node in islice(idle, _MOST_HOSTS_READ)]
+
+
+def checks_pending(workload: Workload) -> Refusal:
+    name, words = workload.checks[0]
+    return Refusal(
+        reason=Reason.ADMISSION_CHECK_PENDING,
+        problem=f"Quota is reserved, and the admission check {name} has not passed"
+        + (f" ({words})." if words else "."),
+        remedy="The job starts when it does.",
+    )
+
+
+def _queue_fault(job: Job, placement: Placement, workload: Workload | None, snapshot: Snapshot) -> Refusal | None:
+    assignment = placement.assignment
+    local = snapshot[LOCAL_QUEUES].get(f"{job.namespace}/{assignment.local_queue}")
+    queue = snapshot[CLUSTER_QUEUES].get(assignment.cluster_queue)
+    for kind, each in (("LocalQueue", local), ("ClusterQueue", queue)):
+        if each and each.stopped:
+            problem = f"The {kind} {each.name} is stopped (stopPolicy: {each.stopped})."
+            return Refusal(reason=Reason.QUEUE_STOPPED, problem=problem, remedy="Ask its administrator to resume it.")
+    if queue and queue.inactive:
+        problem = f"The ClusterQueue {queue.name} is inactive ({queue.inactive.removesuffix('.')})."
+        return Refusal(reason=Reason.QUEUE_INACTIVE, problem=problem, remedy="Ask its administrator to repair it.")
+    if workload and not workload.active:
+        problem = "Someone has deactivated the job's Workload in Kueue."
+        return Refusal(
+            reason=Reason.QUEUE_STOPPED, problem=problem, remedy="Suspend and resume the job to queue it again."
+        )
+    return None
+
+
+def _hardware_fault(job: Job, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
+    if candidate.offering.scalable:
+        return None
+    pod = job.spec.pod_template.get("spec") or {}
+    tolerated, selector = pod.get("tolerations") or [], pod.get("nodeSelector") or {}
+    return snapshot.memo.get(
+        ("fault", candidate, repr(tolerated), repr(selector)),
+        lambda: _unhealthy(candidate, snapshot) or _constraints(candidate, tolerated, selector),
+    )
+
+
+def _unhealthy(candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
+    if (healthy := room.healthy(candidate, snapshot)) >= room.needed(candidate):
+        return None
+    resource = candidate.offering.resource
+    well = {node.name for node in room.healthy_hosts(candidate) if node.chips(resource) >= candidate.chips_per_host}
+    sick = [node.name for node in candidate.hosts if node.name not in well]
+    return Refusal(
+        reason=Reason.HARDWARE_UNHEALTHY,
+        problem=(
+            f"The job needs {room.wanted(candidate)}, and {healthy} of {room.total(candidate, snapshot)} can be used: "
+            f"{listed(sick, 3)} not ready, cordoned or unhealthy."
+        ),
+        remedy="It starts when the nodes are repaired or replaced.",
+    )
+
+
+def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector: dict[str, str]) -> Refusal | None:
+    def enough(hosts: list[Node]) -> bool:
+        return room.units(candidate, hosts, lambda _: candidate.supply.chips_per_host) >= room.needed(candidate)
+
+    hosts = [
+        node for node in room.healthy_hosts(candidate) if all(node.labels.get(k) == v for k, v in selector.items())
+    ]
+    if not enough(hosts):
+        return Refusal(
+            reason=Reason.NO_MATCHING_HARDWARE,
+            problem=(
+                f"The job needs {room.wanted(candidate)}, and podTemplate's nodeSelector leaves "
+                f"{count(len(hosts), 'node')}."
+            ),
+            remedy="Correct the selector.",
+        )
+    tolerated = [*tolerated, *tolerations(candidate)]
+    blocking = {node.name: taint for node in hosts for taint in node.taints if not tolerates(tolerated, taint)}
+    if enough([node for node in hosts if node.name not in blocking]):
+        return None
+    taint = blocking[min(blocking)]
+    return Refusal(
+        reason=Reason.UNTOLERATED_TAINT,
+        problem=(
+            f"The job needs {room.wanted(candidate)}, and the taint {taint.key}={taint.value}:{taint.effect} keeps it "
+            f"off {len(blocking)} of {count(len(hosts), 'node')}."
+        ),
+        remedy="Remove the taint, or add a toleration under podTemplate.spec.",
+    )
+
+
+def _never(placement: Placement, words: str) -> Refusal | None:
+    """What an administrator's queue will refuse however long the job waits."""
+    assignment, candidate = placement.assignment, placement.candidate
+    ask = "Ask its administrator to add it, or name another queue."
+    if match := _UNCOVERED.search(words):
+        problem = f"The ClusterQueue {assignment.cluster_queue} has no quota at all for {excerpt(match[1], 100)}."
+        return Refusal(reason=Reason.RESOURCE_NOT_COVERED, problem=problem, remedy=ask)
+    if _BUSY.search(words):
+        return None
+    over = [each for each in _OVER.findall(words) if each[1] == assignment.flavor or not assignment.flavor]
+    if over:
+        resource, flavor, asked, limit = over[0]
+        return Refusal(
+            reason=Reason.EXCEEDS_QUOTA,
+            problem=(
+                f"The job needs {asked} {resource}, and ClusterQueue {assignment.cluster_queue} allows {limit} "
+                f"at most in flavor {flavor}."
+            ),
+            remedy="Ask for less, or for more quota.",
+        )
+    if words and not _NO_FIT.search(words) and (not assignment.flavor or "couldn't assign flavors" in words):
+        taint = re.search(r"untolerated taint \{([^\s}]+)", words) if assignment.flavor else None
+        detail = f" (its flavor needs a toleration of {taint[1]})" if taint else ""
+        problem = f"The ClusterQueue {assignment.cluster_queue} has no flavor for {room.wanted(candidate)}{detail}."
+        return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy=ask)
+    return None
+
+
+def _largest_gap(candidate: Candidate, snapshot: Snapshot) -> int:
+    unmanaged = snapshot.usage.unmanaged
+    gaps = (
+        room.spare(node, candidate, snapshot) - unmanaged.get(node.name, 0) for node in room.healthy_hosts(candidate)
+    )
+    return max(gaps, default=0)
+
+
+def _busy(placement: Placement, workload: Workload | None, snapshot: Snapshot, has_room: bool) -> Refusal:
+    candidate, assignment, usage = placement.candidate, placement.assignment, snapshot.usage
+    free, total, noun = room.free(candidate, snapshot), room.total(candidate, snapshot), room.noun(candidate)
+    problem = f"The job needs {room.wanted(candidate)} ({count(candidate.chips, noun)}), and {free} of {total} are free"
+    short = _BUSY.search(workload.pending if workload else "")
+    if free >= room.needed(candidate) and short and not assignment.ours:
+        problem += f", but ClusterQueue {assignment.cluster_queue} is {short[3]} {short[1]} short of quota"
+    elif has_room:
+        held = sum(usage.unmanaged.get(node.name, 0) for node in candidate.hosts)
+        cause = f"pods outside it hold {count(held, noun)}" if held else "Kueue has found no place for the pods"
+        problem += f" of Slicewright's jobs, but {cause}"
+    elif free >= room.needed(candidate):
+        problem += ", with other jobs ahead of it"
+    if not candidate.topology and not candidate.offering.scalable:
+        gap = usage.memo.get(("gap", candidate), lambda: _largest_gap(candidate, snapshot))
+        if 0 < gap < candidate.chips_per_host:
+            problem += f"; the largest gap on one host is {count(gap, noun)}"
+    holders = usage.memo.get(assignment.flavor, lambda: sorted(usage.holders.get(assignment.flavor, {}).values()))
+    later = len(holders) - bisect_right(holders, workload.created) if workload else 0
+    if later:
+        remedy = f"It has been overtaken by {count(later, 'later job')}; a higher spec.priority would stop that."
+    else:
+        remedy = "It starts when other jobs end; a higher spec.priority or spec.fallbacks may get it there sooner."
+    return Refusal(reason=Reason.HARDWARE_BUSY, problem=problem + ".", remedy=remedy)

@@ -1,0 +1,111 @@
+"""Why the pods of an admitted job do not all run."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.util.text import count, excerpt
+from slicewright.views.events import WarningEvent
+from slicewright.views.pods import Pod
+
+_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+_NOT_CREATED = ("FailedCreate", "JobCreationFailed")
+_VOLUMES = ("FailedMount", "FailedAttachVolume", "ProvisioningFailed")
+
+# These hold hardware and will not pass by waiting, so the default start deadline counts them.
+OWN_FAULTS = frozenset(
+    {
+        Reason.IMAGE_PULL_FAILED,
+        Reason.CONFIG_MISSING,
+        Reason.PODS_NOT_CREATED,
+        Reason.VOLUME_NOT_READY,
+        Reason.UNSCHEDULABLE,
+    }
+)
+
+
+def why_starting(
+    attempt_spec: AttemptSpec, pods: Sequence[Pod], warning_events: Sequence[WarningEvent], *, scalable: bool
+) -> Refusal:
+    """`scalable` means that missing nodes may yet be made, or freed by others."""
+    pods = sorted((pod for pod in pods if not pod.deleted), key=lambda pod: pod.name)
+    for pod in pods:
+        if pod.waiting and pod.waiting[0] in _PULL:
+            # The kubelet swaps between two texts as it retries, so neither is quoted.
+            problem = f"The image {excerpt(pod.waiting[1], 200)} cannot be pulled."
+            return Refusal(
+                reason=Reason.IMAGE_PULL_FAILED,
+                problem=problem,
+                remedy="Check its name and tag, and spec.imagePullSecrets.",
+            )
+        if pod.waiting and pod.waiting[0] in ("CreateContainerConfigError", "CreateContainerError"):
+            problem = f"The containers cannot be set up: {pod.waiting[2].removesuffix('.')}."
+            return Refusal(
+                reason=Reason.CONFIG_MISSING, problem=problem, remedy="Create what is missing, or correct the job."
+            )
+    unplaced = [pod for pod in pods if not pod.node and pod.unschedulable]
+    waiting = tuple(pod.name for pod in pods if pod.phase == "Pending")
+    for event in sorted(warning_events, key=lambda event: (event.about, event.reason, -event.at)):
+        if event.reason in _NOT_CREATED and len(pods) < attempt_spec.pods and not unplaced:
+            problem = f"The pods cannot be created: {_cause(event)}."
+            return Refusal(reason=Reason.PODS_NOT_CREATED, problem=problem, remedy="Correct the job or the namespace.")
+        if event.reason in _VOLUMES and event.about.startswith(waiting):
+            missing = "not found" in event.message and ("secret" in event.message or "configmap" in event.message)
+            reason = Reason.CONFIG_MISSING if missing else Reason.VOLUME_NOT_READY
+            problem = f"A volume is not ready: {event.message.removesuffix('.')}."
+            return Refusal(reason=reason, problem=problem, remedy="Create or repair what it names.")
+    if unplaced:
+        return _unplaced(attempt_spec, pods, unplaced[0], warning_events, scalable)
+    return Refusal(
+        reason=Reason.PODS_STARTING,
+        problem=(
+            f"The job is admitted, and its {count(attempt_spec.pods, 'pod')} on {attempt_spec.hardware} "
+            f"{'is' if attempt_spec.pods == 1 else 'are'} starting."
+        ),
+    )
+
+
+def slow_start(attempt_spec: AttemptSpec, pods: Sequence[Pod]) -> str:
+    """Where to look when a start takes long and nothing has reported a fault."""
+    if len(pods) < attempt_spec.pods:
+        return "Not all its pods have been created: check that the JobSet and Job controllers run."
+    if any(not pod.node for pod in pods):
+        return "Some pods have not been sent to a node: check that Kueue and the scheduler run."
+    return "The nodes are still pulling the image, mounting volumes or running init containers."
+
+
+def _cause(event: WarningEvent) -> str:
+    # The text starts with a pod's name, which differs at each try.
+    return event.message.partition("is forbidden: ")[2].removesuffix(".") or event.message.removesuffix(".")
+
+
+def _unplaced(
+    attempt_spec: AttemptSpec, pods: Sequence[Pod], first: Pod, warning_events: Sequence[WarningEvent], scalable: bool
+) -> Refusal:
+    resolved = attempt_spec.resolved
+    bound = Counter(pod.group for pod in pods if pod.node)
+    placed = f"{bound.total()} of {count(attempt_spec.pods, 'pod')} placed"
+    if resolved.slices > 1:
+        placed = f"{sum(n >= resolved.hosts_per_slice for n in bound.values())} of {resolved.slices} slices placed"
+    words = first.unschedulable.partition(" preemption:")[0].partition(" no new claims")[0].rstrip(". ,")
+    if not scalable:
+        problem = f"The job is admitted, with {placed}; the scheduler says: {words}."
+        return Refusal(
+            reason=Reason.UNSCHEDULABLE,
+            problem=problem,
+            remedy="Check podTemplate's constraints and the job's volumes.",
+        )
+    supply = (
+        "The autoscaler could not get them and keeps trying"
+        if any(each.reason == "FailedScaleUp" for each in warning_events)
+        else "New nodes can take minutes"
+    )
+    return Refusal(
+        reason=Reason.WAITING_FOR_NODES,
+        problem=(
+            f"The job is admitted and waits for nodes for {attempt_spec.hardware}, with {placed} (the scheduler says: "
+            f"{words})."
+        ),
+        remedy=f"{supply}; spec.fallbacks can name other hardware to try.",
+    )

@@ -1,0 +1,1 @@
+"""The values that the packages of `core` pass to each other."""

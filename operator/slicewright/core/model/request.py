@@ -1,0 +1,20 @@
+"""The hardware that a job asks for."""
+
+from dataclasses import dataclass
+
+from slicewright.api.hardware import Capacity, Named, Shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareRequest:
+    """One entry in a job's list of choices, understood but not yet held against the cluster."""
+
+    text: str
+    named: Named
+    shape: Shape = ()
+    count: int = 1  # slices, or GPU and CPU hosts
+    per_host: int = 0  # GPUs or CPUs; 0 for the whole host
+    share: str = ""
+    capacity: Capacity | None = None
+    reservation: tuple[tuple[str, str], ...] = ()  # as labels
+    zones: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Finds the offerings and queues through which one hardware request can run."""

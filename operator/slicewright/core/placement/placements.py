@@ -1,0 +1,80 @@
+"""Picks where a waiting job should wait, and says when it should wait elsewhere."""
+
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.api.status import Bookkeeping, Resolved
+from slicewright.core.model.placement import Placement, QueueAssignment
+from slicewright.core.model.request import HardwareRequest
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.supply import Candidate
+from slicewright.core.placement import fit as room
+from slicewright.core.placement.candidates import candidates_for, too_small
+from slicewright.core.placement.queues import assign_queue
+from slicewright.util.text import listed
+from slicewright.views.job import Job
+from slicewright.views.jobsets import JOBSETS
+from slicewright.views.kueue import CLUSTER_QUEUES, PRIORITY_CLASSES
+
+NODE_FAILURE_LIMIT = 2
+
+
+def missing_prerequisite(job: Job, snapshot: Snapshot) -> Refusal | None:
+    """What every job needs of the cluster, whatever its hardware."""
+    for kind, reason, name in (
+        (CLUSTER_QUEUES, Reason.KUEUE_NOT_INSTALLED, "Kueue 0.17"),
+        (JOBSETS, Reason.JOBSET_NOT_INSTALLED, "JobSet 0.11"),
+    ):
+        if not snapshot.has(kind):
+            problem = f"The cluster does not serve {kind.resource.api_version}."
+            return Refusal(reason=reason, problem=problem, remedy=f"Install {name} or later; the job then goes on.")
+    if job.spec.priority and job.spec.priority not in snapshot[PRIORITY_CLASSES]:
+        known = sorted(snapshot[PRIORITY_CLASSES])
+        return Refusal(
+            reason=Reason.PRIORITY_CLASS_NOT_FOUND,
+            problem=f"There is no WorkloadPriorityClass {job.spec.priority}.",
+            remedy=f"Create it, or set spec.priority to one of: {listed(known)}."
+            if known
+            else "Create it, or remove spec.priority.",
+        )
+    return None
+
+
+def placements(
+    job: Job, request: HardwareRequest, bookkeeping: Bookkeeping, snapshot: Snapshot, held: Resolved | None = None
+) -> list[Placement] | Refusal:
+    """The ways in which the job could run, best first. If there are none, why the nearest one fails."""
+    candidates = candidates_for(request, snapshot, held)
+    if isinstance(candidates, Refusal):
+        return candidates
+    assignments = {
+        candidate: assign_queue(candidate, job.namespace, job.spec.queue, snapshot)
+        for candidate in candidates
+        if room.fits(candidate, snapshot)
+    }
+    found = [
+        Placement(candidate=candidate, assignment=assignment, avoid=_avoid(candidate, bookkeeping, snapshot))
+        for candidate, assignment in assignments.items()
+        if isinstance(assignment, QueueAssignment)
+    ]
+    # An administrator's queue may have flavors for only some of the options.
+    found = [each for each in found if each.assignment.flavor] or found
+    return (
+        found
+        or next((assignment for assignment in assignments.values() if isinstance(assignment, Refusal)), None)
+        or too_small(candidates, snapshot)
+    )
+
+
+def _avoid(candidate: Candidate, bookkeeping: Bookkeeping, snapshot: Snapshot) -> tuple[str, ...]:
+    suspects = {
+        node for node, node_failures in bookkeeping.node_failures.items() if node_failures >= NODE_FAILURE_LIMIT
+    }
+    if not suspects and not snapshot.usage.retired_hosts:
+        return ()
+    # Kueue does not see the jobs of a retired flavor on these hosts.
+    avoid = {node.hostname for node in candidate.hosts} & snapshot.usage.retired_hosts
+    rest = [node for node in room.healthy_hosts(candidate) if node.name not in suspects]
+    if candidate.offering.scalable or room.units(
+        candidate, rest, lambda _: candidate.supply.chips_per_host
+    ) >= room.needed(candidate):
+        avoid |= {node.hostname for node in candidate.hosts if node.name in suspects}
+    return tuple(sorted(avoid))

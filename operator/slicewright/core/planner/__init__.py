@@ -1,0 +1,1 @@
+"""Keeps the order of waiting jobs, and chooses among a job's placements."""

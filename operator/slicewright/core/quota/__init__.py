@@ -1,0 +1,1 @@
+"""Plans the ResourceFlavors, ClusterQueues and quota that match the inventory."""

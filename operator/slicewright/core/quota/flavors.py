@@ -1,0 +1,161 @@
+"""The flavors and Topologies that the inventory calls for, and how other people's relate to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from pydantic import TypeAdapter, ValidationError
+
+from slicewright.api import kinds, labels
+from slicewright.api.hardware import Kind
+from slicewright.core.inventory.offerings import template_node
+from slicewright.core.model.offering import NAME_KEYS, SupplyKind
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.supply import Supply
+from slicewright.core.model.write import Write
+from slicewright.core.quota import manifests
+from slicewright.util.merge import replacing
+from slicewright.util.objects import digest
+from slicewright.util.selectors import Taint
+from slicewright.views.gke import GkeCluster
+from slicewright.views.kueue import FLAVORS, TOPOLOGIES, ClusterQueue, Flavor
+
+PREFIX = "slicewright-"
+_GKE_JSON = TypeAdapter(GkeCluster)
+
+
+def first_name(base: str, usable: Callable[[str], bool]) -> str:
+    """`base`, or if someone else has it `base-2`, and so on."""
+    return next(name for n in count(1) if usable(name := base if n == 1 else f"{base}-{n}"))
+
+
+def matches(flavor: Flavor, supply: Supply) -> bool:
+    """Whether Kueue could charge this stock's hardware to the flavor."""
+    if flavor.ours and flavor.offering:
+        return flavor.offering == supply.offering.id
+    wanted = dict(flavor.node_labels)
+    if supply.offering.supply_kind == SupplyKind.PROVISIONED:
+        named = {key: wanted[key] for key in NAME_KEYS.values() if key in wanted}
+        return named.items() <= {NAME_KEYS[supply.offering.kind]: supply.offering.accelerator}.items()
+    if supply.pools and wanted.get(labels.ZONE) in supply.offering.zones:
+        del wanted[labels.ZONE]
+    return any(wanted.items() <= node.labels.items() for node in (*supply.hosts, *supply.examples))
+
+
+def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
+    """The flavors through which the queue hands out this stock, in Kueue's order."""
+    resource = supply.offering.resource
+    # A flavor for accelerators covers their hosts' CPUs too, which does not make it one for CPU machines.
+    others = (labels.TPU_RESOURCE, labels.GPU_RESOURCE) if supply.offering.kind == Kind.CPU else ()
+    return [
+        flavors[name]
+        for name, quota in queue.quotas.items()
+        if resource in quota and (quota[resource] or queue.cohort) and not any(map(quota.get, others))
+        if name in flavors and matches(flavors[name], supply)
+    ]
+
+
+def stored_gke_answer(flavors: Mapping[str, Flavor]) -> GkeCluster | None:
+    """GKE's last good answer, from the parts of it that each flavor's quota was worked out from."""
+    parts = []
+    for flavor in flavors.values():
+        try:
+            parts += [_GKE_JSON.validate_json(flavor.gke_answer)] if flavor.ours and flavor.gke_answer else []
+        except ValidationError:
+            continue
+    if not parts:
+        return None
+    pools = {pool.name: pool for part in parts for pool in part.pools}
+    return GkeCluster(
+        pools=tuple(pools[name] for name in sorted(pools)),
+        autopilot=any(part.autopilot for part in parts),
+        limits={name: limit for part in parts for name, limit in part.limits.items()},
+        zones=max((part.zones for part in parts), key=len),
+    )
+
+
+def _answer(supply: Supply, gke: GkeCluster | None) -> str:
+    if not gke or not supply.offering.scalable:
+        return ""
+    part = GkeCluster(pools=supply.pools)
+    if supply.offering.supply_kind == SupplyKind.PROVISIONED:
+        name = supply.offering.accelerator
+        pools = tuple(
+            pool for pool in gke.pools if not pool.provisioned and name in template_node(pool).labels.values()
+        )
+        part = replace(gke, pools=pools, limits={key: limit for key, limit in gke.limits.items() if key == name})
+    ordered = replace(part, pools=tuple(sorted(part.pools, key=lambda pool: pool.name)))
+    return _GKE_JSON.dump_json(ordered, exclude_defaults=True).decode()
+
+
+@dataclass
+class FlavorPlan:
+    """Collects the writes that bring about each flavor that it is asked for."""
+
+    snapshot: Snapshot
+    writes: list[Write] = field(default_factory=list)
+    flavors: set[str] = field(default_factory=set)
+    topologies: set[str] = field(default_factory=set)
+
+    def for_supply(self, supply: Supply) -> tuple[str, bool]:
+        """The flavor's name, and whether a queue can name it and stay active."""
+        offering = supply.offering
+        key = NAME_KEYS.get(offering.kind, labels.MACHINE_TYPE)
+        topology, known = self._topology(offering.levels) if offering.levels else ("", True)
+        node_labels = {key: offering.accelerator or offering.machine_type}
+        name, ready = self._flavor(offering.id, node_labels, topology, _answer(supply, self.snapshot.inventory.gke))
+        return name, ready and (known or self.snapshot.usage.reserved[name] > 0)
+
+    def for_helpers(self) -> tuple[str, bool]:
+        return self._flavor(manifests.HELPERS, {}, "", "")
+
+    def _topology(self, levels: tuple[str, ...]) -> tuple[str, bool]:
+        existing = self.snapshot[TOPOLOGIES]
+        mine = [each.name for each in existing.values() if each.ours and each.levels == levels]
+        name = min(mine) if mine else first_name(PREFIX + digest(levels, 6), lambda name: name not in existing)
+        if not mine and name not in self.topologies:
+            self.writes.append(Write(resource=kinds.TOPOLOGY, name=name, body=manifests.topology(name, levels)))
+        self.topologies.add(name)
+        return name, bool(mine) and existing[name].seen
+
+    def _flavor(self, offering: str, node_labels: dict[str, str], topology: str, answer: str) -> tuple[str, bool]:
+        existing, spec = self.snapshot[FLAVORS], manifests.flavor_spec(offering, node_labels, topology)
+
+        def repairable(flavor: Flavor) -> bool:
+            # Kueue freezes these fields once a flavor names a Topology. Only a successor can differ.
+            same = (flavor.topology, flavor.node_labels, flavor.tolerations) == (topology, node_labels, ())
+            return flavor.ours and (same or not flavor.topology)
+
+        mine = [each.name for each in existing.values() if each.offering == offering and repairable(each)]
+        name = (
+            min(mine) if mine else first_name(offering, lambda name: name not in existing or repairable(existing[name]))
+        )
+        self.flavors.add(name)
+        if not (found := existing.get(name)):
+            self.writes.append(
+                Write(resource=kinds.FLAVOR, name=name, body=manifests.flavor(name, offering, spec, answer))
+            )
+            return name, False
+        taints = (Taint(key=labels.OFFERING, value=offering),)
+        right = (found.node_labels, found.taints, found.tolerations, found.topology, found.gke_answer, found.offering)
+        if right != (node_labels, taints, (), topology, answer, offering):
+            patch = spec | {"nodeLabels": replacing(dict(found.node_labels), spec.get("nodeLabels", {})) or None}
+            metadata = {"labels": {labels.OFFERING: offering}, "annotations": {labels.GKE_ANSWER: answer or None}}
+            change = {"metadata": metadata, "spec": patch | {"tolerations": None}}
+            self.writes.append(Write(resource=kinds.FLAVOR, name=name, patch=change))
+        # A deleted flavor goes only once no queue names it, and is then made again.
+        return name, found.seen and (not found.deleting or self.snapshot.usage.reserved[name] > 0)
+
+
+def adoptions(flavors: Mapping[str, Flavor]) -> list[Write]:
+    """Repairs of the flavors whose owners have asked for it, where Kueue allows one."""
+    return [
+        Write(
+            resource=kinds.FLAVOR,
+            name=flavor.name,
+            patch={"spec": {"nodeLabels": replacing(dict(flavor.node_labels), kept)}},
+        )
+        for flavor in flavors.values()
+        if flavor.adopt and not flavor.ours and not flavor.topology
+        if (kept := labels.without_topology_labels(flavor.node_labels)) != flavor.node_labels
+    ]

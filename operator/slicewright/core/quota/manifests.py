@@ -1,0 +1,89 @@
+"""The Kueue objects that we own."""
+
+from collections.abc import Mapping
+
+from slicewright.api import kinds, labels
+from slicewright.util.objects import Json
+
+POLICY = ("BestEffortFIFO", "LowerPriority")
+QUEUED_CHECK = "slicewright-queued-provisioning"
+# The flavor of pods that need no accelerator, such as the head of a Pathways job.
+HELPERS = "helpers"
+
+
+def offering_taint(offering: str) -> Json:
+    """No node has this taint. It only makes Kueue charge a job to the flavor of its own offering."""
+    return {"key": labels.OFFERING, "value": offering, "effect": "NoSchedule"}
+
+
+def flavor_spec(offering: str, node_labels: Mapping[str, str], topology: str) -> Json:
+    spec = {"nodeLabels": labels.without_topology_labels(node_labels), "nodeTaints": [offering_taint(offering)]}
+    return {key: value for key, value in (spec | {"topologyName": topology}).items() if value}
+
+
+def flavor(name: str, offering: str, spec: Json, gke_answer: str) -> Json:
+    annotations = {labels.GKE_ANSWER: gke_answer} if gke_answer else {}
+    marks = labels.OURS | {labels.OFFERING: offering}
+    return kinds.FLAVOR.new(name, labels=marks, annotations=annotations) | {"spec": spec}
+
+
+def requeue_trigger() -> Json:
+    """Kueue retries every waiting job when a flavor with a Topology appears. This one matches no node, and is
+    removed again as stale."""
+    name = "slicewright-reminder"
+    return flavor(name, name, flavor_spec(name, {labels.OFFERING: name}, name), "")
+
+
+def topology(name: str, levels: tuple[str, ...]) -> Json:
+    spec = {"levels": [{"nodeLabel": level} for level in levels]}
+    return kinds.TOPOLOGY.new(name, labels=labels.OURS) | {"spec": spec}
+
+
+def _amount(number: float) -> str:
+    return {1e9: "1G", 1e18: "1E"}.get(number) or str(int(number))
+
+
+def cluster_queue_spec(
+    quotas: Mapping[str, Mapping[str, float]], checks: Mapping[str, tuple[str, ...]], namespaces: Json
+) -> Json:
+    """Usable as a merge patch too: None removes a field."""
+    flavors = [
+        {"name": name, "resources": [{"name": each, "nominalQuota": _amount(limit)} for each, limit in quota.items()]}
+        for name, quota in quotas.items()
+    ]
+    # One group, as a pod set under Topology-Aware Scheduling takes all its resources from one flavor.
+    groups = [{"coveredResources": list(next(iter(quotas.values()))), "flavors": flavors}] if quotas else None
+    strategy = [{"name": name, "onFlavors": list(on)} for name, on in checks.items()]
+    return {
+        "namespaceSelector": namespaces,
+        "queueingStrategy": POLICY[0],
+        "preemption": {"withinClusterQueue": POLICY[1]},
+        "resourceGroups": groups,
+        "admissionChecksStrategy": {"admissionChecks": strategy} if strategy else None,
+    }
+
+
+def cluster_queue(name: str, spec: Json) -> Json:
+    return kinds.CLUSTER_QUEUE.new(name, labels=labels.OURS) | {
+        "spec": {k: v for k, v in spec.items() if v is not None}
+    }
+
+
+def local_queue(name: str, namespace: str, cluster_queue: str) -> Json:
+    return kinds.LOCAL_QUEUE.new(name, namespace, labels=labels.OURS) | {"spec": {"clusterQueue": cluster_queue}}
+
+
+def provisioning_config() -> Json:
+    selector = {"key": labels.PROVISIONING_REQUEST, "valueFromProvisioningClassDetail": "ResizeRequestName"}
+    spec = {
+        "provisioningClassName": "queued-provisioning.gke.io",
+        "managedResources": [labels.TPU_RESOURCE, labels.GPU_RESOURCE],
+        "podSetUpdates": {"nodeSelector": [selector]},
+    }
+    return kinds.PROVISIONING_CONFIG.new(QUEUED_CHECK, labels=labels.OURS) | {"spec": spec}
+
+
+def provisioning_check() -> Json:
+    parameters = {"apiGroup": "kueue.x-k8s.io", "kind": kinds.PROVISIONING_CONFIG.kind, "name": QUEUED_CHECK}
+    spec = {"controllerName": labels.PROVISIONING_CONTROLLER, "parameters": parameters}
+    return kinds.CHECK.new(QUEUED_CHECK, labels=labels.OURS) | {"spec": spec}

@@ -1,0 +1,199 @@
+"""Keeps Kueue's queues and quota true to the inventory.
+
+One missing flavor or inactive check stops a whole ClusterQueue. So a queue names only what Kueue has already
+seen, and an object is deleted only when nothing names it. Each pass takes the steps that are safe now, and the
+events that they cause bring the next pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from slicewright.api import kinds, labels
+from slicewright.api.hardware import Kind
+from slicewright.core.inventory.inventory import slice_check
+from slicewright.core.model.offering import SupplyKind
+from slicewright.core.model.snapshot import ManagedQuota, QuotaPlan, Snapshot
+from slicewright.core.model.supply import Supply
+from slicewright.core.model.write import Write
+from slicewright.core.quota import manifests
+from slicewright.core.quota.flavors import PREFIX, FlavorPlan, adoptions, first_name, serving
+from slicewright.util.merge import replacing
+from slicewright.util.objects import digest
+from slicewright.util.text import slug
+from slicewright.views.kueue import (
+    CHECKS,
+    CLUSTER_QUEUES,
+    FLAVORS,
+    LOCAL_QUEUES,
+    PROVISIONING_CONFIGS,
+    TOPOLOGIES,
+    ClusterQueue,
+)
+
+# Before 0.17.5, Kueue cannot write the status of a LocalQueue with more than 16 flavors, and one is for helpers.
+OFFERINGS_PER_QUEUE = 15
+_ALWAYS_COVERED = ("cpu", "memory", "ephemeral-storage", "hugepages-1Gi", "hugepages-2Mi")
+_MOST_RESOURCES = 24  # a queue holds 512 pairs of flavor and resource
+
+
+@dataclass
+class _Queue:
+    """A ClusterQueue in the making."""
+
+    resource: str
+    managed: int = 0
+    chips: dict[str, int] = field(default_factory=dict)  # by flavor
+    extras: set[str] = field(default_factory=set)
+    checks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+def plan_quota(snapshot: Snapshot) -> QuotaPlan:
+    if not snapshot.has(CLUSTER_QUEUES):
+        return QuotaPlan()
+    existing, flavors = snapshot[CLUSTER_QUEUES], FlavorPlan(snapshot)
+    foreign = sorted((queue for queue in existing.values() if not queue.ours), key=lambda queue: queue.name)
+    administered = {
+        name: found
+        for name, supply in snapshot.inventory.supplies.items()
+        if (found := tuple(queue.name for queue in foreign if serving(queue, supply, snapshot[FLAVORS])))
+    }
+    supplies = [supply for name, supply in snapshot.inventory.supplies.items() if name not in administered]
+    named = {supply.offering.id: flavors.for_supply(supply) for supply in supplies}
+    homes = {flavor: queue.name for queue in existing.values() if queue.ours for flavor in queue.quotas}
+    queues: dict[str, _Queue] = {}
+    managed = {}
+    # Those with a place keep it, since a waiting JobSet names its queue.
+    for supply in sorted(supplies, key=lambda supply: named[supply.offering.id][0] not in homes):
+        flavor, ready = named[supply.offering.id]
+        name = _queue_name(supply, homes.get(flavor, ""), queues, snapshot)
+        queue = queues.setdefault(name, _Queue(supply.offering.resource))
+        queue.managed += 1
+        check, waiting_for = _check(supply, snapshot)
+        waiting_for = waiting_for or ("" if ready else f"Kueue to take up the ResourceFlavor {flavor}")
+        if not waiting_for:
+            queue.chips[flavor] = supply.quota
+            queue.extras |= {each for node in supply.hosts for each, amount in node.allocatable.items() if amount}
+            if check:
+                queue.checks[check].append(flavor)
+        managed[supply.offering.id] = ManagedQuota(cluster_queue=name, flavor=flavor, waiting_for=waiting_for)
+    has_cpus = any(
+        supply.offering.kind == Kind.CPU or supply.offering.supply_kind == SupplyKind.PROVISIONED for supply in supplies
+    )
+    has_cpus |= any(snapshot.inventory.supplies[name].offering.kind == Kind.CPU for name in administered)
+    tpu_queues = [queue for queue in queues.values() if queue.resource == labels.TPU_RESOURCE]
+    if has_cpus and tpu_queues and (helpers := flavors.for_helpers())[1]:
+        for queue in tpu_queues:
+            queue.chips |= {helpers[0]: 0} if queue.chips else {}
+    retired = _keep_busy_flavors(snapshot, queues, homes)
+    writes = [*adoptions(snapshot[FLAVORS]), *flavors.writes, *_provisioning(snapshot, supplies)]
+    for name, queue in queues.items():
+        writes += _update(name, queue, existing.get(name), snapshot)
+    writes += _remove_stale(snapshot, queues, flavors)
+    return QuotaPlan(managed=managed, administered=administered, retired=retired, writes=tuple(writes))
+
+
+def _queue_name(supply: Supply, home: str, queues: dict[str, _Queue], snapshot: Snapshot) -> str:
+    name, existing = supply.offering.accelerator or "cpu", snapshot[CLUSTER_QUEUES]
+    base = PREFIX + (name if name == slug(name, 44) else f"{slug(name, 37)}-{digest(name, 6)}")
+    if home == base or (home.startswith(base + "-") and home[len(base) + 1 :].isdecimal()):
+        return home
+
+    def has_room(name: str) -> bool:
+        mine = name not in existing or existing[name].ours
+        return mine and (name not in queues or queues[name].managed < OFFERINGS_PER_QUEUE)
+
+    return first_name(base, has_room)
+
+
+def _check(supply: Supply, snapshot: Snapshot) -> tuple[str, str]:
+    """The AdmissionCheck that the offering needs, and what it waits for if that is not active."""
+    if supply.offering.supply_kind == SupplyKind.CUBES:
+        check, hint = slice_check(snapshot[CHECKS]), "GKE's slice controller"
+    elif supply.offering.queued:
+        check = snapshot[CHECKS].get(manifests.QUEUED_CHECK)
+        hint = "Kueue, which needs the ProvisioningRequest CRD when it starts,"
+    else:
+        return "", ""
+    if check and check.active:
+        return check.name, ""
+    return "", f"{hint} to activate the AdmissionCheck {check.name if check else manifests.QUEUED_CHECK}"
+
+
+def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], homes: dict[str, str]) -> tuple[str, ...]:
+    """A flavor that is no longer wanted stays, with no quota, until its last job has ended."""
+    wanted = {flavor for queue in queues.values() for flavor in queue.chips}
+    busy = sorted(
+        name for name in homes if name not in wanted and snapshot.usage.reserved[name] and name in snapshot[FLAVORS]
+    )
+    for flavor in busy:
+        old = snapshot[CLUSTER_QUEUES][homes[flavor]]
+        queue = queues.setdefault(old.name, _Queue(next(iter(old.quotas[flavor]))))
+        queue.chips[flavor] = 0
+        for check, on in old.checks.items():
+            if flavor in on and check in snapshot[CHECKS] and snapshot[CHECKS][check].active:
+                queue.checks[check].append(flavor)
+    return tuple(busy)
+
+
+def _provisioning(snapshot: Snapshot, supplies: list[Supply]) -> Iterator[Write]:
+    name, wanted = manifests.QUEUED_CHECK, any(supply.offering.queued for supply in supplies)
+    named = any(name in queue.checks for queue in snapshot[CLUSTER_QUEUES].values())
+    config, check = snapshot[PROVISIONING_CONFIGS].get(name), snapshot[CHECKS].get(name)
+    for found, resource, body in (
+        (config, kinds.PROVISIONING_CONFIG, manifests.provisioning_config()),
+        (check, kinds.CHECK, manifests.provisioning_check()),
+    ):
+        if wanted and not found:
+            yield Write(resource=resource, name=name, body=body)
+        elif not wanted and not named and found and found.ours and not found.deleting:
+            yield Write(resource=resource, name=name)
+
+
+def _plenty(resource: str) -> float:
+    return 1e18 if resource in _ALWAYS_COVERED[1:] else 1e9
+
+
+def _update(name: str, queue: _Queue, found: ClusterQueue | None, snapshot: Snapshot) -> Iterator[Write]:
+    extras = sorted(queue.extras - {"pods", labels.TPU_RESOURCE, labels.GPU_RESOURCE})
+    covered = list(dict.fromkeys([queue.resource, *_ALWAYS_COVERED, *extras]))[:_MOST_RESOURCES]
+    quotas = {
+        flavor: {each: chips if each == queue.resource else _plenty(each) for each in covered}
+        for flavor, chips in sorted(queue.chips.items())
+    }
+    checks = {check: tuple(sorted(on)) for check, on in sorted(queue.checks.items())}
+    namespaces = snapshot.settings.namespaces
+    spec = manifests.cluster_queue_spec(quotas, checks, namespaces)
+    if not found:
+        if quotas:
+            yield Write(resource=kinds.CLUSTER_QUEUE, name=name, body=manifests.cluster_queue(name, spec))
+    elif found.deleting:
+        # Kueue frees only the flavors that a queue names as it goes. One taken out before would never be deleted.
+        return
+    elif (found.quotas, found.checks, found.namespaces, found.policy) != (quotas, checks, namespaces, manifests.POLICY):
+        patch = {"spec": spec | {"namespaceSelector": replacing(found.namespaces, namespaces)}}
+        yield Write(resource=kinds.CLUSTER_QUEUE, name=name, patch=patch)
+
+
+def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorPlan) -> Iterator[Write]:
+    existing = snapshot[CLUSTER_QUEUES]
+    pointed_at = set()
+    for local in snapshot[LOCAL_QUEUES].values():
+        if local.ours and local.cluster_queue not in queues and not local.stopped:
+            yield Write(resource=kinds.LOCAL_QUEUE, name=local.name, namespace=local.namespace)
+        pointed_at.add(local.cluster_queue)
+    for queue in existing.values():
+        if queue.ours and queue.name not in queues:
+            # It stays, empty, for an administrator's LocalQueue that needs it or a hold that must not be lost.
+            if queue.name in pointed_at or queue.stopped or queue.deleting:
+                yield from _update(queue.name, _Queue("cpu"), queue, snapshot)
+            else:
+                yield Write(resource=kinds.CLUSTER_QUEUE, name=queue.name)
+    in_use = wanted.flavors | {flavor for queue in existing.values() for flavor in queue.quotas}
+    for flavor in snapshot[FLAVORS].values():
+        if flavor.ours and flavor.seen and not flavor.deleting and flavor.name not in in_use:
+            yield Write(resource=kinds.FLAVOR, name=flavor.name)
+    in_use = wanted.topologies | {flavor.topology for flavor in snapshot[FLAVORS].values()}
+    for topology in snapshot[TOPOLOGIES].values():
+        if topology.ours and not topology.deleting and topology.name not in in_use:
+            yield Write(resource=kinds.TOPOLOGY, name=topology.name)

@@ -1,0 +1,1 @@
+"""Validates a job's spec, and turns it into hardware requests."""

@@ -1,0 +1,1 @@
+"""Decides about a job's volumes, its scratch disks and its retained disks."""

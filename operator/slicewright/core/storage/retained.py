@@ -1,0 +1,52 @@
+"""Keeps the StorageClasses that jobs share, and gives each pod its rank's retained disk.
+
+A Job has one pod template, so a pod gets a claim of its own only as an ephemeral volume, which is named at random
+and deleted with the pod. What lasts is the PersistentVolume. As volume populators do, we have it made through a claim
+of ours, and then point it at the claim of each pod that holds the rank. No pod can start before that is done.
+"""
+
+from collections.abc import Iterator
+
+from slicewright.api.disks import PROVISIONING_SUFFIX
+from slicewright.api.kinds import CLAIM
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.write import Write
+from slicewright.core.storage import volumes
+from slicewright.views.storage import CLAIMS, DISKS, Claim
+
+
+def plan_retained(snapshot: Snapshot) -> Iterator[Write]:
+    if not snapshot.has(CLAIMS) or not snapshot.has(DISKS):
+        return
+    claims, disks = snapshot[CLAIMS], snapshot[DISKS].values()
+    kept = {disk.identity: disk for disk in disks if disk.identity}
+    held = {disk.holder: disk for disk in disks}
+    present = {claim.uid for claim in claims.values()}
+    served = set()
+    for key, claim in sorted(claims.items()):
+        if not (identity := claim.identity) or claim.deleting:
+            continue
+        order, disk = claims.get(key + PROVISIONING_SUFFIX), kept.get(identity)
+        if order and not order.order:
+            continue
+        if disk:
+            # A disk is never taken from a pod that may still write to it.
+            if not (claim.disk or disk.bound or disk.holder in present or identity in served):
+                served.add(identity)
+                yield volumes.hand_over(disk, claim, identity)
+            yield from _cancel(order)
+        elif claim.disk or identity in served:
+            continue
+        elif order and not order.deleting and (new := held.get(order.uid)):
+            served.add(identity)
+            yield volumes.hand_over(new, claim, identity)
+        elif order and order.node != claim.node:
+            # The driver has given up on that node, or the scheduler has chosen another.
+            yield from _cancel(order)
+        elif claim.node and not order:
+            yield volumes.order(claim)
+
+
+def _cancel(order: Claim | None) -> Iterator[Write]:
+    if order and not order.deleting:
+        yield Write(resource=CLAIM, name=order.name, namespace=order.namespace)

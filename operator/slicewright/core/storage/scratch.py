@@ -1,0 +1,31 @@
+"""Has scratch disks deleted when their attempt has ended, while its pods stay for their logs.
+
+Deleting the claim would not do it: Kubernetes holds a claim for as long as its pod exists, even one that has ended.
+So the volume is taken from the claim, which stays behind as Lost until the pod goes.
+"""
+
+from collections.abc import Iterator
+
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.write import Write
+from slicewright.core.storage import volumes
+from slicewright.views.jobsets import JOBSETS
+from slicewright.views.pods import PODS
+from slicewright.views.storage import CLAIMS, DISKS
+
+
+def plan_scratch(snapshot: Snapshot) -> Iterator[Write]:
+    if not all(map(snapshot.has, (CLAIMS, DISKS, PODS, JOBSETS))):
+        return
+    claims = [claim for claim in snapshot[CLAIMS].values() if claim.scratch_of and not claim.deleting]
+    if not claims:
+        return
+    ended = {pod.uid: pod for pod in snapshot[PODS].values() if not pod.live and not pod.deleted}
+    for claim in claims:
+        pod, disk = ended.get(claim.scratch_of), snapshot[DISKS].get(claim.disk)
+        if not (pod and disk and disk.scratch and disk.holder == claim.uid):
+            continue
+        # Pods outlive their JobSet if it was deleted with --cascade=orphan.
+        jobset = snapshot[JOBSETS].get(f"{claim.namespace}/{pod.jobset}")
+        if not jobset or jobset.result:
+            yield volumes.release(disk)

@@ -1,0 +1,116 @@
+"""The volumes of a pod, and the storage objects behind them."""
+
+import re
+from collections.abc import Sequence
+
+from slicewright.api import kinds, labels
+from slicewright.api.disks import (
+    BUCKET_DRIVER,
+    CLASS_PREFIX,
+    DISK_DRIVER,
+    IDENTITY_LABELS,
+    PROVISIONING_SUFFIX,
+    SELECTED_NODE,
+    VOLUME_LABEL,
+    DiskIdentity,
+)
+from slicewright.api.kinds import CLAIM, DISK, STORAGE_CLASS
+from slicewright.api.training import Hyperdisk, Volume
+from slicewright.catalog.hyperdisk import gibibytes
+from slicewright.core.model.write import Write
+from slicewright.util.objects import Json
+from slicewright.views.job import Job
+from slicewright.views.storage import Claim, Disk
+
+# Without the first, GKE adds no GCS FUSE sidecar. The others lift that sidecar's limits, which throttle training.
+FUSE_ANNOTATIONS = {"gke-gcsfuse/volumes": "true"} | {
+    f"gke-gcsfuse/{resource}-limit": "0" for resource in ("cpu", "memory", "ephemeral-storage")
+}
+# Every process in the pod joins this group, so any user can write. The policy spares a full disk a walk at each start.
+_WRITABLE = {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"}
+
+
+def split_bucket(url: str) -> tuple[str, str]:
+    return url.removeprefix("gs://").partition("/")[::2]
+
+
+def mounted(job: Job, containers: Sequence[str]) -> Json:
+    """A patch that gives these containers the job's volumes."""
+    volumes = job.spec.volumes
+    mounts = [{"name": each.name, "mountPath": each.mount_path} | _read_only(each) for each in volumes]
+    spec: Json = {
+        "volumes": [{"name": each.name} | _source(job, each) for each in volumes],
+        "containers": [{"name": name, "volumeMounts": mounts} for name in containers],
+    }
+    return {"spec": spec | ({} if all(each.claim_name for each in volumes) else {"securityContext": _WRITABLE})}
+
+
+def _read_only(volume: Volume) -> Json:
+    return {"readOnly": True} if volume.read_only else {}
+
+
+def _source(job: Job, volume: Volume) -> Json:
+    if volume.bucket:
+        bucket, prefix = split_bucket(volume.bucket)
+        attributes = {"bucketName": bucket, "mountOptions": "implicit-dirs" + (f",only-dir={prefix}" if prefix else "")}
+        return {"csi": {"driver": BUCKET_DRIVER, "volumeAttributes": attributes} | _read_only(volume)}
+    if not (disk := volume.hyperdisk_balanced):
+        return {"persistentVolumeClaim": {"claimName": volume.claim_name} | _read_only(volume)}
+    spec = _claim_spec(class_name(disk), f"{gibibytes(disk)}Gi")
+    if disk.retain:
+        # The disk driver leaves a claim with such a source to us.
+        spec["dataSourceRef"] = {"apiGroup": labels.GROUP, "kind": kinds.JOB.kind, "name": job.name}
+    marks = labels.OURS | {labels.JOB: job.name, VOLUME_LABEL: volume.name}
+    return {"ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": marks}, "spec": spec}}}
+
+
+def _claim_spec(storage_class: str, size: str) -> Json:
+    resources = {"requests": {"storage": size}}
+    return {"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class, "resources": resources}
+
+
+def class_name(disk: Hyperdisk) -> str:
+    """It spells out the figures, so equal requests share a class, and a class can be made again from its name."""
+    figures = (("iops", disk.iops), ("mibps", disk.throughput_mi_bps))
+    return CLASS_PREFIX + "".join(f"-{figure}{unit}" for unit, figure in figures if figure)
+
+
+def storage_class(name: str) -> Write:
+    parameters = {"type": "hyperdisk-balanced"}
+    if iops := re.search(r"-(\d+)iops", name):
+        parameters["provisioned-iops-on-create"] = iops[1]
+    if throughput := re.search(r"-(\d+)mibps", name):
+        parameters["provisioned-throughput-on-create"] = f"{throughput[1]}Mi"
+    body = STORAGE_CLASS.new(name, labels=labels.OURS) | {
+        "provisioner": DISK_DRIVER,
+        "parameters": parameters,
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "reclaimPolicy": "Delete",
+    }
+    return Write(resource=STORAGE_CLASS, name=name, body=body)
+
+
+def order(claim: Claim) -> Write:
+    """A claim that has a disk made at the node of a pod's claim. If the pod goes first, so does the unused disk."""
+    name = claim.name + PROVISIONING_SUFFIX
+    owner = {"apiVersion": CLAIM.api_version, "kind": CLAIM.kind, "name": claim.name, "uid": claim.uid}
+    head = CLAIM.new(
+        name, claim.namespace, labels=labels.OURS, annotations={SELECTED_NODE: claim.node}, ownerReferences=[owner]
+    )
+    body = head | {"spec": _claim_spec(claim.storage_class, claim.size)}
+    return Write(resource=CLAIM, name=name, namespace=claim.namespace, body=body)
+
+
+def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
+    """One write, so that no pod has a disk that is not yet marked as its rank's and as one to keep."""
+    holder = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
+    patch = {
+        "metadata": {"labels": labels.OURS | dict(zip(IDENTITY_LABELS, identity, strict=True))},
+        "spec": {"claimRef": holder, "persistentVolumeReclaimPolicy": "Retain"},
+    }
+    return Write(resource=DISK, name=disk.name, patch=patch)
+
+
+def release(disk: Disk) -> Write:
+    """Kubernetes takes a volume whose claim has another uid for released, and the disk driver then deletes it."""
+    return Write(resource=DISK, name=disk.name, patch={"spec": {"claimRef": {"uid": "released-by-slicewright"}}})

@@ -1,0 +1,1 @@
+"""Turns a job into roles, and the roles into a JobSet."""

@@ -1,0 +1,112 @@
+"""The JobSet of one attempt."""
+
+from collections.abc import Mapping
+
+from slicewright.api import kinds, labels
+from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.names import HEAD
+from slicewright.core.model.placement import Placement
+from slicewright.util.merge import overlay
+from slicewright.util.objects import Json, digest
+from slicewright.util.text import slug
+from slicewright.views.job import Job
+
+# Another tool takes an object with its label for its own, and prunes it or runs it again.
+_TRACKING_KEYS = {labels.MANAGED_BY, "app.kubernetes.io/instance", "heritage", "release", "controller-uid", "job-name"}
+_TRACKING_DOMAINS = (
+    *("argoproj.io", "fluxcd.io", "helm.sh", "applyset.kubernetes.io", "batch.kubernetes.io", "k14s.io"),
+    *("kueue.x-k8s.io", "jobset.sigs.k8s.io", "config.k8s.io", "configmanagement.gke.io", "configsync.gke.io"),
+    *("skaffold.dev", "cattle.io", labels.GROUP),
+)
+
+
+def jobset_stem(job: Job) -> str:
+    stem = slug(job.name if job.name[0].isalpha() else f"j{job.name}", 26)
+    return f"{stem}-{digest(job.uid, 5)}"
+
+
+def jobset_name(job: Job, serial: int) -> str:
+    """The same for the same attempt, so that a create can be repeated. Short enough for every pod's name."""
+    return f"{jobset_stem(job)}-{serial}"
+
+
+def first_host(jobset: str, replicated_job: str) -> str:
+    """JobSet's own `coordinator` field puts this in a label, for which it is too long."""
+    return f"{jobset}-{replicated_job}-0-0.{jobset}"
+
+
+def child_labels(job: Job) -> dict[str, str]:
+    return _copied(job.labels) | labels.OURS | {labels.JOB: job.name, labels.JOB_UID: job.uid}
+
+
+def _copied(theirs: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in theirs.items()
+        if key not in _TRACKING_KEYS and not key.rpartition("/")[0].endswith(_TRACKING_DOMAINS)
+    }
+
+
+def owned_by(job: Job) -> list[Json]:
+    owner = {"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}
+    return [owner | {"controller": True, "blockOwnerDeletion": True}]
+
+
+def replicated_job(
+    job: Job,
+    name: str,
+    template: Json,
+    *,
+    replicas: int,
+    pods: int,
+    exclusive: bool = False,
+    restarts: int | None = None,
+) -> Json:
+    """With `restarts`, pods are restarted one by one, that often in all. Otherwise the first to fail ends the gang."""
+    marks = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
+    marks |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
+    spec = {
+        "parallelism": pods,
+        "completions": pods,
+        "completionMode": "Indexed",
+        "backoffLimit": 0,
+        "podFailurePolicy": {
+            "rules": [{"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+        },
+        "template": overlay(template, {"metadata": {"labels": marks}}),
+    }
+    if restarts is not None:
+        spec["backoffLimit"] = restarts
+        del spec["podFailurePolicy"]  # Kubernetes refuses one for pods that restart in place
+    metadata = {"labels": labels.OURS} | ({"annotations": {labels.EXCLUSIVE: labels.POOL}} if exclusive else {})
+    return {"name": name, "replicas": replicas, "template": {"metadata": metadata, "spec": spec}}
+
+
+def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, replicated_jobs: list[Json]) -> Json:
+    marks = child_labels(job) | {labels.QUEUE_NAME: placement.assignment.local_queue}
+    if job.spec.priority:
+        marks[labels.PRIORITY_CLASS] = job.spec.priority
+    # JobSet restarts the gang, with its admission, only for a disruption. Any other end is ours to judge.
+    restart = {
+        "name": "disruption",
+        "action": "RestartJobSetAndIgnoreMaxRestarts",
+        "onJobFailureReasons": ["PodFailurePolicy"],
+    }
+    spec = {
+        # Were Kueue not watching this namespace, the JobSet would otherwise run without quota.
+        "suspend": True,
+        "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
+        "failurePolicy": {"maxRestarts": 0, "restartStrategy": "BlockingRecreate", "rules": [restart]},
+        "replicatedJobs": replicated_jobs,
+        # Given even at their defaults: a create takes a tenth longer if JobSet's webhook has to patch them in.
+        "startupPolicy": {"startupPolicyOrder": "AnyOrder"},
+        "successPolicy": {"operator": "All"},
+    }
+    if pathways := job.spec.pathways:
+        spec["startupPolicy"] = {"startupPolicyOrder": "InOrder"}
+        if not pathways.headless:
+            spec["successPolicy"] = {"operator": "All", "targetReplicatedJobs": [HEAD]}
+    annotations = dict(job.annotations) | {labels.ATTEMPT_SPEC: attempt_spec.model_dump_json(exclude_defaults=True)}
+    name = jobset_name(job, attempt_spec.serial)
+    head = kinds.JOBSET.new(name, job.namespace, labels=marks, annotations=annotations, ownerReferences=owned_by(job))
+    return head | {"spec": spec}

@@ -1,1 +1,0 @@
-"""Pure decisions: values in, values out, with no client, clock or logger."""

@@ -1,0 +1,1 @@
+"""The pure part of the commands `plan`, `capacity` and `doctor`."""

@@ -1,0 +1,249 @@
+"""What is wrong with a cluster's set-up, each fault with its fix. What could not be read is unknown, not absent."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from slicewright.api import kinds, labels
+from slicewright.api.reasons import Reason
+from slicewright.core.inventory.inventory import slice_check
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.util.objects import Json
+from slicewright.util.text import count, listed
+from slicewright.util.times import seconds
+from slicewright.views.gke import GkeCluster, GoogleProblem
+from slicewright.views.job import JOBS
+from slicewright.views.jobsets import JOBSETS
+from slicewright.views.kueue import CHECKS, CLUSTER_QUEUES, FLAVORS
+from slicewright.views.nodes import NODES
+
+OLDEST = {"Kueue": (0, 17), "JobSet": (0, 11)}
+_SLOW_SECONDS = 30
+
+
+class Level(StrEnum):
+    OK = "ok"
+    UNKNOWN = "unknown"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    topic: str
+    message: str
+    fix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    snapshot: Snapshot
+    now: float
+    unread: Mapping[str, str] = field(default_factory=dict)  # by kind: why
+    jobs: Sequence[Json] = ()
+    deployments: Mapping[str, Json] = field(default_factory=dict)  # Kueue, JobSet and Operator, where found
+    lease: Json | None = None
+    kueue_config: Json | None = None
+    silent: Mapping[str, str] = field(default_factory=dict)  # Kueue or JobSet: the error of a call to its webhook
+    gke: GkeCluster | GoogleProblem | None = None  # Google's answer to the user's own credentials
+
+
+def program_of(deployment: Json) -> str:
+    """Which of the three controllers a Deployment is, if any."""
+    meta = deployment["metadata"]
+    names = {meta["name"].removesuffix("-controller-manager"), (meta.get("labels") or {}).get("app.kubernetes.io/name")}
+    programs = {"kueue": "Kueue", "jobset": "JobSet", labels.MANAGER: "Operator"}
+    return next((program for name, program in programs.items() if name in names), "")
+
+
+def examine(facts: Facts) -> list[Finding]:
+    return [
+        *_controller("Kueue", facts),
+        *_kueue_settings(facts),
+        *_controller("JobSet", facts),
+        *_operator(facts),
+        *_gke(facts),
+        *_nodes(facts),
+        *_flavors(facts),
+    ]
+
+
+def _unknown(topic: str, facts: Facts, *needed: str) -> Finding | None:
+    kind = next((kind for kind in needed if kind in facts.unread), None)
+    return Finding(Level.UNKNOWN, topic, f"Not checked: {facts.unread[kind]}") if kind else None
+
+
+def _where(deployment: Json) -> str:
+    return f"-n {deployment['metadata']['namespace']} deploy/{deployment['metadata']['name']}"
+
+
+def _containers(deployment: Json) -> list[Json]:
+    return list(deployment["spec"]["template"]["spec"]["containers"])
+
+
+def _down(topic: str, deployment: Json | None) -> Finding | None:
+    if not deployment or deployment.get("status", {}).get("availableReplicas"):
+        return None
+    return Finding(Level.ERROR, topic, "None of its pods is ready.", f"See why: kubectl describe {_where(deployment)}")
+
+
+def _controller(name: str, facts: Facts) -> Iterator[Finding]:
+    kind = CLUSTER_QUEUES if name == "Kueue" else JOBSETS
+    api, deployment = kind.resource.api_version, facts.deployments.get(name)
+    install = f"Install {name} {'.'.join(map(str, OLDEST[name]))} or later."
+    images = [each["image"] for each in _containers(deployment)] if deployment else []
+    version = next((found for image in images if (found := re.search(r":v?((\d+)\.(\d+)\.\d+)", image))), None)
+    if unknown := _unknown(name, facts, *(facts.unread if not facts.snapshot.has(kind) else ())):
+        yield unknown
+    elif not facts.snapshot.has(kind):
+        yield Finding(Level.ERROR, name, f"The cluster does not serve {api}.", install)
+    elif version and (int(version[2]), int(version[3])) < OLDEST[name]:
+        yield Finding(Level.ERROR, name, f"Version {version[1]} is too old.", install)
+    elif down := _down(name, deployment):
+        yield down
+    elif name in facts.silent:
+        yield Finding(Level.ERROR, name, f"It does not answer: {facts.silent[name]}", f"Check that {name} is running.")
+    elif version:
+        yield Finding(Level.OK, name, f"Version {version[1]} serves {api}.")
+    else:
+        yield Finding(Level.OK, name, f"It serves {api}. No image tag tells its version.")
+
+
+def _kueue_settings(facts: Facts) -> Iterator[Finding]:
+    config, deployment = facts.kueue_config, facts.deployments.get("Kueue")
+    if config is None or not deployment:
+        if facts.snapshot.has(CLUSTER_QUEUES):
+            unknown = _unknown("Kueue", facts, "Deployment", "ConfigMap")
+            yield unknown or Finding(Level.UNKNOWN, "Kueue", "Its settings are in no ConfigMap of a Deployment.")
+        return
+    flags = " ".join(arg for each in _containers(deployment) for arg in each.get("args", ()))
+    edit = f"in Kueue's configuration, then: kubectl rollout restart {_where(deployment)}"
+    faults = []
+    if "jobset.x-k8s.io/jobset" not in ((config.get("integrations") or {}).get("frameworks") or ()):
+        problem, fix = "Its JobSet integration is off, so no job starts.", "Add jobset.x-k8s.io/jobset to"
+        faults.append(Finding(Level.ERROR, "Kueue", problem, f"{fix} integrations.frameworks {edit}"))
+    gate = "TopologyAwareScheduling"
+    if (config.get("featureGates") or {}).get(gate) is False or f"{gate}=false" in flags:
+        problem = f"The feature gate {gate} is off, so no job on a fixed pool starts."
+        faults.append(Finding(Level.ERROR, "Kueue", problem, f"Turn it on {edit}"))
+    if ((config.get("objectRetentionPolicies") or {}).get("workloads") or {}).get("afterDeactivatedByKueue"):
+        problem = "It deletes the JobSets that it deactivates, which fails their jobs."
+        fix = f"Remove objectRetentionPolicies.workloads.afterDeactivatedByKueue {edit}"
+        faults.append(Finding(Level.WARNING, "Kueue", problem, fix))
+    if (config.get("waitForPodsReady") or {}).get("blockAdmission"):
+        problem = "It starts one job at a time, so a slow scale-up holds up every queue."
+        faults.append(Finding(Level.WARNING, "Kueue", problem, f"Turn waitForPodsReady.blockAdmission off {edit}"))
+    yield from faults or [Finding(Level.OK, "Kueue", "Its settings suit Slicewright.")]
+
+
+def _operator(facts: Facts) -> Iterator[Finding]:
+    topic, deployment, snapshot = "Operator", facts.deployments.get("Operator"), facts.snapshot
+    look = f"Read its log: kubectl logs {_where(deployment)}" if deployment else "Install the chart, or start it."
+    lease = (facts.lease or {}).get("spec") or {}
+    quiet = facts.now - seconds(lease.get("renewTime"))
+    ignored = [
+        job["metadata"]["name"]
+        for job in facts.jobs
+        if not job.get("status", {}).get("phase")
+        and facts.now - seconds(job["metadata"]["creationTimestamp"]) > _SLOW_SECONDS
+    ]
+    missing = [f"{each.resource.kind} {each.name}" for each in snapshot.quota.writes if each.body and not facts.unread]
+    if not snapshot.has(JOBS) and kinds.JOB.kind not in facts.unread:
+        yield Finding(Level.ERROR, topic, "The AcceleratorJob CRD is not installed.", "Install the chart.")
+    elif down := _down(topic, deployment):
+        yield down
+    elif deployment and lease and quiet > lease.get("leaseDurationSeconds", 15) + _SLOW_SECONDS:
+        yield Finding(Level.ERROR, topic, f"No replica has held its Lease for {quiet:.0f} s.", look)
+    elif ignored:
+        yield Finding(Level.ERROR, topic, f"It has never looked at {listed(ignored, 3)}.", look)
+    elif missing:
+        level = Level.WARNING if deployment else Level.ERROR
+        yield Finding(level, topic, f"It has not made the {listed(missing, 2)} that the nodes call for.", look)
+    elif deployment:
+        leader = f", and {lease['holderIdentity']} leads" if lease.get("holderIdentity") else ""
+        yield Finding(
+            Level.OK, topic, f"It has {count(deployment['status']['availableReplicas'], 'pod')} ready{leader}."
+        )
+    elif any(flavor.ours for flavor in snapshot[FLAVORS].values()) and not facts.unread:
+        yield Finding(Level.OK, topic, "Queues and jobs are up to date. It has no Deployment, so it runs elsewhere.")
+    else:
+        none = Finding(Level.WARNING, topic, "It has no Deployment, and there is no sign of its work.", look)
+        yield _unknown(topic, facts, *facts.unread) or none
+
+
+def _gke(facts: Facts) -> Iterator[Finding]:
+    deployment, known = facts.deployments.get("Operator"), facts.snapshot.inventory.gke
+    flags = [arg for each in _containers(deployment) for arg in each.get("args", ())] if deployment else []
+    blind = next((job for job in facts.jobs if job.get("status", {}).get("reason") == Reason.INVENTORY_UNKNOWN), None)
+    if isinstance(facts.gke, GoogleProblem):
+        yield Finding(Level.ERROR, "GKE", f"Your credentials cannot read it ({facts.gke.cause}).", facts.gke.message)
+    elif facts.gke:
+        yield Finding(Level.OK, "GKE", f"Your credentials read {count(len(facts.gke.pools), 'node pool')}.")
+    if blind:
+        yield Finding(Level.ERROR, "GKE", "The operator cannot read the cluster.", blind["status"].get("message", ""))
+    elif known:
+        yield Finding(
+            Level.OK, "GKE", f"The operator has read it, and knows {count(len(known.pools), 'pool')} that scale."
+        )
+    elif any(flag.startswith("--gke-cluster") for flag in flags):
+        problem = "The operator is set to read it and has found no pool that scales."
+        yield Finding(Level.UNKNOWN, "GKE", problem, "Try the access with: slicewright doctor --gke-cluster PATH")
+    elif not facts.gke:
+        problem = "Every pool counts as fixed. For pools that scale from zero, give the operator --gke-cluster."
+        yield _unknown("GKE", facts, kinds.FLAVOR.kind) or Finding(Level.OK, "GKE", problem)
+
+
+def _nodes(facts: Facts) -> Iterator[Finding]:
+    if unknown := _unknown("Nodes", facts, kinds.NODE.kind):
+        yield unknown
+        return
+    snapshot, faults = facts.snapshot, []
+    by_fault = defaultdict(list)
+    for node, fault in sorted(snapshot.inventory.set_aside.items()):
+        by_fault[fault].append(node)
+    for fault, names in by_fault.items():
+        key = re.search(r"label (\S+)", fault)
+        fix = f"kubectl label node {names[0]} {key[1]}=VALUE --overwrite" if key else "Check its device plugin."
+        faults.append(Finding(Level.WARNING, "Nodes", f"No job can use {listed(names, 3)}: {fault}.", fix))
+    hosts = [node for supply in snapshot.inventory.supplies.values() for node in supply.hosts]
+    if down := [node.name for node in hosts if not node.usable]:
+        problem = f"Not ready or cordoned: {listed(down, 3)}."
+        faults.append(Finding(Level.WARNING, "Nodes", problem, f"See why: kubectl describe node {down[0]}"))
+    cubes = any(labels.CUBE in node.labels for node in snapshot[NODES].values())
+    if cubes and snapshot.has(CHECKS) and not slice_check(snapshot[CHECKS]):
+        fix = f"Create an AdmissionCheck with the controller {labels.SLICE_CONTROLLER}."
+        faults.append(Finding(Level.WARNING, "Nodes", "The cubes cannot be joined into larger slices.", fix))
+    if not snapshot.inventory.supplies and not faults:
+        faults.append(Finding(Level.WARNING, "Nodes", "There is no node that a job could use.", "Add a node pool."))
+    offerings = count(len(snapshot.inventory.supplies), "offering")
+    yield from faults or [Finding(Level.OK, "Nodes", f"{count(len(hosts), 'node')} in {offerings}, none mislabelled.")]
+
+
+def _flavors(facts: Facts) -> Iterator[Finding]:
+    snapshot, faults = facts.snapshot, []
+    if not snapshot.has(FLAVORS):
+        yield from filter(None, [_unknown("Flavors", facts, *facts.unread)])
+        return
+    for name, flavor in sorted(snapshot[FLAVORS].items()):
+        topology_labels = [
+            f"{key}={value}" for key, value in sorted(flavor.node_labels.items()) if labels.is_topology_label(key)
+        ]
+        if topology_labels and not flavor.ours:
+            fix = f"kubectl label resourceflavor {name} {labels.ADOPT}=true"
+            if flavor.topology:
+                fix = "Kueue freezes a flavor with a Topology, so replace it with one without that label."
+            problem = f"{name} holds {listed(topology_labels, 3)}, which caps its jobs at the nodes with that label."
+            faults.append(Finding(Level.WARNING, "Flavors", problem, fix))
+    for name, queue in sorted(snapshot[CLUSTER_QUEUES].items()):
+        if queue.stopped:
+            fix = f"Remove its stopPolicy: kubectl edit clusterqueue {name}"
+            faults.append(Finding(Level.WARNING, "Queues", f"{name} is stopped.", fix))
+        elif queue.inactive:
+            fix = f"Create what it lacks, or: kubectl edit clusterqueue {name}"
+            faults.append(Finding(Level.ERROR, "Queues", f"{name} is inactive: {queue.inactive}", fix))
+    yield from faults or [
+        Finding(Level.OK, "Flavors", f"{count(len(snapshot[FLAVORS]), 'flavor')}, and none caps a job.")
+    ]

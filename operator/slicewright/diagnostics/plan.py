@@ -1,0 +1,130 @@
+"""What the operator would do with a job that does not exist yet, by the operator's own steps."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from slicewright.api import labels
+from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.reasons import Reason, Refusal
+from slicewright.api.status import Bookkeeping
+from slicewright.core.job.why_queued import why_queued
+from slicewright.core.model.placement import Placement
+from slicewright.core.model.request import HardwareRequest
+from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.write import Write
+from slicewright.core.placement import fit as room
+from slicewright.core.placement.placements import missing_prerequisite, placements
+from slicewright.core.planner.choice import in_order_of_preference, launch
+from slicewright.core.request.hardware import describe, hardware_requests
+from slicewright.util.text import count
+from slicewright.views.job import Job
+from slicewright.views.kueue import CLUSTER_QUEUES
+
+
+class Fit(StrEnum):
+    """Best first. NEVER means not until someone changes the job or the cluster."""
+
+    NOW = "now"
+    LATER = "later"
+    UNKNOWN = "unknown"
+    NEVER = "never"
+
+
+_PASSING = (
+    *(Reason.HARDWARE_BUSY, Reason.HARDWARE_UNHEALTHY),
+    *(Reason.QUEUE_NOT_READY, Reason.QUEUE_STOPPED, Reason.QUEUE_INACTIVE),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    fit: Fit
+    reason: str
+    message: str
+    placement: Placement | None = None
+    writes: tuple[Write, ...] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """The warnings that the job would carry."""
+        if not self.writes or not (jobset := self.writes[-1].body):
+            return []
+        attempt_spec = AttemptSpec.model_validate_json(jobset["metadata"]["annotations"][labels.ATTEMPT_SPEC])
+        return [message for _, message in attempt_spec.warnings.values()]
+
+
+def plan(job: Job, snapshot: Snapshot, unread: str = "") -> Plan:
+    """`unread` says what could not be read of the cluster. Then only the job's own mistakes are certain."""
+    requests = hardware_requests(job, snapshot)
+    if isinstance(requests, Refusal):
+        certain = not unread or requests.reason == Reason.INVALID_SPEC or bool(snapshot.inventory.supplies)
+        message = requests.message if certain else f"{requests.message} {unread}"
+        return Plan(fit=Fit.NEVER if certain else Fit.UNKNOWN, reason=requests.reason, message=message)
+    first, *others = (_choice(job, request, snapshot) for request in requests)
+    if unread:
+        return replace(first, fit=Fit.UNKNOWN, reason=Reason.INVENTORY_UNKNOWN, message=unread)
+    best = min((first, *others), key=lambda each: list(Fit).index(each.fit))
+    if best is first:
+        return first
+    number = next(index for index, each in enumerate(others, 1) if each is best)
+    wait = number * job.spec.fallback_after_seconds
+    message = f"{first.message} After {wait} s it tries {describe(requests[number])}: {best.message}"
+    shown = first if first.placement else best
+    return replace(shown, fit=Fit.LATER if best.fit == Fit.NOW else best.fit, reason=first.reason, message=message)
+
+
+def _refused(why: Refusal) -> Plan:
+    fit = Fit.LATER if why.reason in _PASSING else Fit.UNKNOWN if why.reason == Reason.INVENTORY_UNKNOWN else Fit.NEVER
+    return Plan(fit=fit, reason=why.reason, message=why.message)
+
+
+def _choice(job: Job, request: HardwareRequest, snapshot: Snapshot) -> Plan:
+    bookkeeping = Bookkeeping()
+    found = missing_prerequisite(job, snapshot) or placements(job, request, bookkeeping, snapshot)
+    if isinstance(found, Refusal):
+        return _refused(found)
+    chosen = launch(job, in_order_of_preference(job, found, bookkeeping, snapshot), bookkeeping, snapshot)
+    if isinstance(chosen, Refusal):
+        return _refused(chosen)
+    placement = chosen.placement
+    why = why_queued(job, placement, None, snapshot)
+    if why.reason in (Reason.WAITING_FOR_KUEUE, Reason.HARDWARE_BUSY):
+        why = _their_quota(placement, snapshot) or why
+    verdict = _with_room(job, placement, snapshot) if why.reason == Reason.WAITING_FOR_KUEUE else _refused(why)
+    return replace(verdict, placement=placement, writes=chosen.writes)
+
+
+def _with_room(job: Job, placement: Placement, snapshot: Snapshot) -> Plan:
+    candidate = placement.candidate
+    free, total = room.free(candidate, snapshot), room.total(candidate, snapshot)
+    message = f"The job needs {room.wanted(candidate)}, and {free} of {total} are free"
+    if not room.has_room(candidate, snapshot, job.key):
+        ahead = count(len(snapshot.usage.lines[candidate.offering.id]), "job")
+        return Plan(fit=Fit.LATER, reason=Reason.HARDWARE_BUSY, message=f"{message}, with {ahead} ahead of it.")
+    if job.spec.suspend:
+        return Plan(fit=Fit.NOW, reason=Reason.SUSPENDED, message=f"{message}. It is suspended, so it will not start.")
+    more = " or can be made, if Google has them in stock" if candidate.offering.scalable else ""
+    return Plan(fit=Fit.NOW, reason="Fits", message=f"{message}{more}.")
+
+
+def _their_quota(placement: Placement, snapshot: Snapshot) -> Refusal | None:
+    """A live job learns this from Kueue's answer, and a plan has only the administrator's numbers."""
+    assignment, candidate = placement.assignment, placement.candidate
+    queue = snapshot[CLUSTER_QUEUES].get(assignment.cluster_queue)
+    if assignment.ours or not queue:
+        return None
+    if not assignment.flavor:
+        problem = f"The ClusterQueue {queue.name} has no flavor for {room.wanted(candidate)}."
+        return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy="Name another queue.")
+    limit, used = (
+        queue.quotas[assignment.flavor][candidate.offering.resource],
+        snapshot.usage.reserved[assignment.flavor],
+    )
+    if queue.cohort or candidate.chips <= limit - used:
+        return None
+    needs = f"The job needs {count(candidate.chips, room.noun(candidate))}, and ClusterQueue {queue.name}"
+    if candidate.chips > limit:
+        problem = f"{needs} allows {limit:g} at most."
+        return Refusal(reason=Reason.EXCEEDS_QUOTA, problem=problem, remedy="Ask for less, or for more quota.")
+    problem = f"{needs} has {max(limit - used, 0):g} of {limit:g} left."
+    return Refusal(reason=Reason.HARDWARE_BUSY, problem=problem, remedy="It starts when other jobs end.")

@@ -1,1 +1,0 @@
-"""Resolved plans in, Kubernetes objects out."""

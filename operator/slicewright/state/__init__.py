@@ -1,1 +1,0 @@
-"""What is known of the cluster, kept current from its events."""

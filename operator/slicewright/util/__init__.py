@@ -1,0 +1,1 @@
+"""Helpers for quantities, times, text and merging, which know nothing about Slicewright."""

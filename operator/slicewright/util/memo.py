@@ -1,0 +1,18 @@
+"""A cache for the results of pure functions."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+
+class Memo:
+    """Results that hold for as long as their owner is unchanged. Thousands of jobs ask the same questions."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+
+    def get[V](self, key: Hashable, compute: Callable[[], V]) -> V:
+        if key not in self._results:
+            if len(self._results) > 8192:
+                self._results.clear()
+            self._results[key] = compute()
+        return self._results[key]  # type: ignore[no-any-return]

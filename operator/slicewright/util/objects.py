@@ -1,0 +1,26 @@
+"""Small conversions of the values in Kubernetes objects."""
+
+import hashlib
+import json
+from typing import Any
+
+type Json = dict[str, Any]
+
+
+def digest(value: object, length: int = 12) -> str:
+    """A hash that is stored in the cluster, so its recipe must never change."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:length]
+
+
+def key_of(obj: Json) -> str:
+    """`namespace/name`, or the name alone for a cluster-scoped object."""
+    meta = obj["metadata"]
+    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
+
+
+def conditions(obj: Json) -> dict[str, Json]:
+    return {condition["type"]: condition for condition in (obj.get("status") or {}).get("conditions") or ()}
+
+
+def holds(found: dict[str, Json], name: str) -> bool:
+    return name in found and found[name].get("status") == "True"

@@ -1,0 +1,19 @@
+"""Reads Kubernetes' resource quantities."""
+
+import re
+from decimal import Decimal
+
+from slicewright.util.text import excerpt
+
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
+_UNITS = {unit + "i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)} | {
+    unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", -3)
+}
+
+
+def quantity(value: object) -> float:
+    """A resource quantity as a number. Raises ValueError if it is not one."""
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if not match:
+        raise ValueError(f"{excerpt(repr(value), 40)} is not a quantity")
+    return float(Decimal(match[1]) * _UNITS[match[2] or " "])

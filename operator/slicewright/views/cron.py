@@ -1,0 +1,32 @@
+"""The view of a CronAcceleratorJob."""
+
+from dataclasses import dataclass
+
+from slicewright.api.cron import CronStatus, Timing
+from slicewright.api.kinds import CRON
+from slicewright.util.objects import Json
+from slicewright.views.job import Job, read_job
+from slicewright.views.watched import WatchedKind
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Cron:
+    sample: Job  # the template's spec under the schedule's own metadata, to be judged as any job is
+    timing: Timing
+    template_metadata: Json
+    status: CronStatus
+
+
+def read_cron(obj: Json) -> Cron:
+    template = obj["spec"]["jobTemplate"]
+    metadata = template.get("metadata") or {}
+    marks = {name: metadata.get(name) or {} for name in ("labels", "annotations")}
+    return Cron(
+        sample=read_job({"metadata": obj["metadata"] | marks, "spec": template["spec"]}),
+        timing=Timing.model_validate({name: value for name, value in obj["spec"].items() if name != "jobTemplate"}),
+        template_metadata=marks,
+        status=CronStatus.model_validate(obj.get("status") or {}),
+    )
+
+
+CRONS = WatchedKind(CRON, read_cron)

@@ -1,0 +1,47 @@
+"""What GKE's API says about a cluster, reduced to what the inventory needs."""
+
+from dataclasses import dataclass, field
+
+from slicewright.api.hardware import Capacity
+from slicewright.util.selectors import Taint
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Pool:
+    name: str
+    machine_type: str
+    zones: tuple[str, ...] = ()
+    accelerator: str = ""  # the GKE label value of an attached GPU; TPUs show only in the machine type
+    gpus: int = 0
+    gpu_partition: str = ""
+    gpu_sharing: str = ""  # as on the node label: time-sharing or mps
+    gpu_clients: int = 0
+    topology: str = ""  # of TPU pools only, from the pool or from its workload policy
+    policy: str = ""
+    provision_only: bool = False  # the workload policy leaves the shape to dynamic slicing
+    capacity: Capacity = Capacity.ON_DEMAND
+    preemptible: bool = False
+    queued: bool = False
+    reservation: str = ""  # a name or a path
+    autoscaled: bool = False
+    provisioned: bool = False  # made by auto-provisioning, so it comes and goes
+    max_nodes: int = 0  # of the whole pool, over all its zones
+    broken: bool = False  # in state ERROR or STOPPING
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GkeCluster:
+    pools: tuple[Pool, ...] = ()
+    autopilot: bool = False
+    limits: dict[str, int] = field(default_factory=dict)  # auto-provisioning: cpu, memory or a label value
+    zones: tuple[str, ...] = ()  # where auto-provisioning may build
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class GoogleProblem:
+    """Why Google gave no answer. The text is stable, since it is copied into jobs' status."""
+
+    cause: str  # PermissionDenied, ApiDisabled, ClusterNotFound, NoCredentials, RateLimited or Unavailable
+    message: str

@@ -1,0 +1,120 @@
+"""The view of an AcceleratorJob. Spec and status are kept as JSON, a tenth of their size as objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from sys import intern
+
+import orjson
+from pydantic import ValidationError
+
+from slicewright.api import kinds
+from slicewright.api.spec import JobSpec
+from slicewright.api.status import JobStatus
+from slicewright.util.objects import Json, digest
+from slicewright.util.text import excerpt
+from slicewright.util.times import seconds
+from slicewright.views.watched import WatchedKind
+
+MAX_SPEC_BYTES = 512 * 1024
+MAX_DEPTH = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    spec: JobSpec
+    work: str
+    place: str
+    problem: str = ""  # why the spec cannot be read; `spec` is then a blank
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Job:
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    created: float
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    owner: str = ""  # the uid of its controller, such as a schedule
+    deleting: bool
+    spec_json: bytes
+    status_json: bytes
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def parsed(self) -> Parsed:
+        return _parse(self.spec_json)
+
+    @property
+    def spec(self) -> JobSpec:
+        return self.parsed.spec
+
+    def status(self) -> JobStatus:
+        """A copy that the caller may change."""
+        return JobStatus.model_validate_json(self.status_json)
+
+
+def _too_deep(value: object, room: int = MAX_DEPTH) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return room < 0 or any(_too_deep(child, room - 1) for child in children)
+
+
+def _encode(spec: object) -> bytes:
+    """The spec as JSON, or past the limits a JSON string that says which."""
+    if _too_deep(spec):
+        return orjson.dumps(f"The spec is nested more than {MAX_DEPTH} levels deep.")
+    encoded = orjson.dumps(spec, option=orjson.OPT_SORT_KEYS)
+    if len(encoded) > MAX_SPEC_BYTES:
+        return orjson.dumps(f"The spec has {len(encoded) // 1024} KiB, and the limit is {MAX_SPEC_BYTES // 1024} KiB.")
+    return compact(encoded)
+
+
+def compact(encoded: bytes) -> bytes:
+    """orjson leaves spare room at the end of what it returns."""
+    return bytes(memoryview(encoded))
+
+
+@lru_cache(maxsize=64)
+def _parse(encoded: bytes) -> Parsed:
+    if encoded.startswith(b'"'):
+        problem = orjson.loads(encoded)
+    else:
+        try:
+            spec = JobSpec.model_validate_json(encoded)
+            return Parsed(spec, *spec.versions())
+        except ValidationError as error:
+            found = (f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:5])
+            problem = excerpt(" ".join(found), 600)
+    return Parsed(JobSpec(accelerator="none", image="none"), digest(encoded.decode()), "", problem)
+
+
+def encode_status(status: Json) -> bytes:
+    return compact(orjson.dumps(status, option=orjson.OPT_SORT_KEYS))
+
+
+def read_job(obj: Json) -> Job:
+    meta = obj["metadata"]
+    namespace = meta.get("namespace", "default")
+    return Job(
+        namespace=intern(namespace),
+        name=meta["name"],
+        uid=meta.get("uid") or digest([namespace, meta["name"]]),  # a job in a file has none yet
+        generation=meta.get("generation", 1),
+        created=seconds(meta.get("creationTimestamp")),
+        labels=meta.get("labels") or {},
+        annotations={
+            key: value for key, value in (meta.get("annotations") or {}).items() if key.startswith("provreq.kueue.")
+        },
+        owner=next((each["uid"] for each in meta.get("ownerReferences") or () if each.get("controller")), ""),
+        deleting="deletionTimestamp" in meta,
+        spec_json=_encode(obj.get("spec") or {}),
+        status_json=encode_status(obj.get("status") or {}),
+    )
+
+
+JOBS = WatchedKind(kinds.JOB, read_job)

@@ -1,0 +1,66 @@
+"""The view of a Node. It leaves out heartbeats and images, so that they wake nothing."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from sys import intern
+
+from slicewright.api import kinds, labels
+from slicewright.util.objects import Json, conditions, holds
+from slicewright.util.quantities import quantity
+from slicewright.util.selectors import Taint
+from slicewright.views.watched import WatchedKind
+
+_LIFECYCLE_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "cloud.google.com/impending-node")
+_LOST_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...] = ()  # without those that come and go with the node's health
+    allocatable: Mapping[str, float]
+    installed: int = 0  # chips, the broken ones too
+    ready: bool = True
+    cordoned: bool = False
+
+    @property
+    def usable(self) -> bool:
+        return self.ready and not self.cordoned
+
+    @property
+    def hostname(self) -> str:
+        return self.labels.get(labels.HOSTNAME, self.name)
+
+    def chips(self, resource: str) -> int:
+        return math.ceil(self.allocatable.get(resource, 0))
+
+
+def read_taints(taints: list[Json] | None) -> tuple[Taint, ...]:
+    """The taints that keep pods away."""
+    return tuple(
+        Taint(key=intern(taint["key"]), value=intern(taint.get("value", "")), effect=intern(taint["effect"]))
+        for taint in taints or ()
+        if taint["effect"] != "PreferNoSchedule"
+    )
+
+
+def read_node(obj: Json) -> Node:
+    spec, status = obj.get("spec") or {}, obj.get("status") or {}
+    taints = read_taints(spec.get("taints"))
+    lasting = tuple(taint for taint in taints if not taint.key.startswith(_LIFECYCLE_TAINTS))
+    capacity = status.get("capacity") or {}
+    return Node(
+        name=obj["metadata"]["name"],
+        labels={intern(key): intern(value) for key, value in (obj["metadata"].get("labels") or {}).items()},
+        taints=lasting,
+        allocatable={intern(name): quantity(value) for name, value in (status.get("allocatable") or {}).items()},
+        installed=int(max(quantity(capacity.get(name, 0)) for name in (labels.TPU_RESOURCE, labels.GPU_RESOURCE))),
+        ready=holds(conditions(obj), "Ready") and not any(taint.key in _LOST_TAINTS for taint in taints),
+        cordoned=bool(spec.get("unschedulable")) or len(lasting) < len(taints),
+    )
+
+
+NODES = WatchedKind(kinds.NODE, read_node)
+NAMESPACES = WatchedKind[Mapping[str, str]](kinds.NAMESPACE, lambda obj: obj["metadata"].get("labels") or {})
