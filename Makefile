@@ -34,7 +34,7 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 
 unit: install
-	$(BIN)/pytest tests/unit tests/golden
+	$(BIN)/pytest tests/unit
 
 soak: programs
 	SLICEWRIGHT_SOAK=1 $(BIN)/pytest -n 2 --timeout 7200 -m soak -rP

@@ -81,7 +81,7 @@ def private_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[.
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     config.addinivalue_line("markers", "local_lab: needs the local back end, so `make test-kind` leaves it out")
     for item in items:
-        if "private_lab" in getattr(item, "fixturenames", ()) or item.path.name == "test_lab_lifecycle.py":
+        if "private_lab" in getattr(item, "fixturenames", ()) or item.path.match("lab/test_lifecycle.py"):
             item.add_marker("local_lab")
 
 

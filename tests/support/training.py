@@ -73,8 +73,8 @@ def render(spec, fleet=FLEET, objects=(), images=None, gke=None):
         return requests
     candidate = candidates_for(requests[0], cluster)[0]
     assignment = QueueAssignment(local_queue="queue", cluster_queue="queue", levels=candidate.offering.levels)
-    writes = build(job, Placement(candidate=candidate, assignment=assignment), cluster, 1)
-    return writes if isinstance(writes, Refusal) else [write.body for write in writes]
+    built = build(job, Placement(candidate=candidate, assignment=assignment), cluster, 1)
+    return built if isinstance(built, Refusal) else [write.body for write in built.writes]
 
 
 def pod_of(objects, index=-1):

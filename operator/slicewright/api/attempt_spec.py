@@ -1,10 +1,13 @@
 """The annotation that describes an attempt on its JobSet."""
 
+from pydantic import Field
+
+from slicewright.api.names import WORKER
 from slicewright.api.status import Resolved, Stored
 
 
 class AttemptSpec(Stored):
-    """Kept on a JobSet, which is made before status is written, so that status can be rebuilt from it."""
+    """A JobSet is created before the status mentions it, so it carries what is needed to rebuild that status."""
 
     serial: int
     work: str
@@ -13,6 +16,10 @@ class AttemptSpec(Stored):
     hardware: str
     resolved: Resolved
     pods: int
-    storage_classes: list[str] = []  # those that its pods will ask for
-    elastic: bool = False  # the job goes on when workers fail, so only its other pods are judged
-    warnings: dict[str, tuple[str, str]] = {}  # condition type: reason and message
+    storage_classes: list[str] = []  # the classes that its pods will ask for
+    workers_restart_alone: bool = Field(False, alias="elastic")
+    warnings: dict[str, tuple[str, str]] = {}  # reason and message, by condition type
+
+    def restarts_alone(self, role: str) -> bool:
+        """Returns whether the job goes on when a pod of this role fails."""
+        return self.workers_restart_alone and role == WORKER

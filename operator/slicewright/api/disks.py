@@ -1,5 +1,6 @@
 """The names and labels on the storage objects that Slicewright makes or relies on."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from slicewright.api import labels
@@ -22,3 +23,9 @@ class DiskIdentity(NamedTuple):
 
 
 IDENTITY_LABELS = tuple(f"{labels.GROUP}/{key}" for key in ("namespace", "job", "volume", "rank"))
+
+
+def disk_identity(disk_labels: Mapping[str, str]) -> DiskIdentity | None:
+    """Returns None for a PersistentVolume that is not a retained disk."""
+    values = [disk_labels[key] for key in IDENTITY_LABELS if key in disk_labels]
+    return DiskIdentity(*values) if len(values) == len(IDENTITY_LABELS) else None

@@ -5,3 +5,4 @@ OWN_PREFIX = "slicewright-"  # of the volumes that we add
 WORKER = "worker"
 HEAD = "pathways-head"
 PROXY, MANAGER, SERVER, COLOCATED = "pathways-proxy", "pathways-rm", "pathways-worker", "colocated-python-sidecar"
+QUEUED_CHECK = "slicewright-queued-provisioning"

@@ -34,6 +34,8 @@ class Reason(StrEnum):
     BACKING_OFF = "BackingOff"
     WAITING_FOR_OLD_PODS = "WaitingForOldPods"
     POD_STUCK_ON_NODE = "PodStuckOnNode"
+    # In any phase.
+    RECONCILE_FAILED = "ReconcileFailed"
     # In a queue.
     WAITING_FOR_KUEUE = "WaitingForKueue"
     HARDWARE_BUSY = "HardwareBusy"

@@ -5,7 +5,6 @@ from enum import StrEnum
 from pydantic import ConfigDict, Field
 
 from slicewright.api.schema import Model, Time
-from slicewright.util.objects import Json
 
 KEPT_ATTEMPTS = 10
 
@@ -75,11 +74,6 @@ class Resolved(Stored):
     """The ResourceFlavor."""
     offering: str = ""
     """The offering to which the JobSet is pinned."""
-
-
-def chips_in(resolved: Json) -> int:
-    """From the stored form, for loops over thousands of jobs that cannot afford to parse each status."""
-    return int(resolved["slices"] * resolved["hostsPerSlice"] * resolved["chipsPerHost"])
 
 
 class Attempt(Stored):

@@ -3,43 +3,16 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from slicewright.api import labels
+from slicewright.cache.index import Index
 from slicewright.cache.store import Store
 from slicewright.core.model.children import Children
-from slicewright.core.model.snapshot import Usage
-from slicewright.util.memo import Memo
 from slicewright.views.events import WarningEvent
 from slicewright.views.job import Job
 from slicewright.views.jobsets import JobSet
 from slicewright.views.pods import Pod
+from slicewright.views.watched import Unreadable
 from slicewright.views.workloads import Workload
-
-
-class Index:
-    """Keys by group. Most groups have one member, so they are tuples until they grow."""
-
-    def __init__(self) -> None:
-        self._groups: dict[str, tuple[str, ...] | set[str]] = {}
-
-    def __getitem__(self, group: str) -> tuple[str, ...]:
-        return tuple(self._groups.get(group, ()))
-
-    def size(self, group: str) -> int:
-        return len(self._groups.get(group, ()))
-
-    def move(self, key: str, old: str, new: str) -> None:
-        if old == new:
-            return
-        if old and (members := self._groups.get(old)):
-            if isinstance(members, set) and len(members) > 1:
-                members.discard(key)
-            elif key in members:
-                del self._groups[old]
-        if new:
-            members = self._groups.get(new)
-            if isinstance(members, set):
-                members.add(key)
-            else:
-                self._groups[new] = {*members, key} if members else (key,)
 
 
 class OwnerIndex:
@@ -49,14 +22,12 @@ class OwnerIndex:
         workloads: Store[Workload],
         pods: Store[Pod],
         warning_events: Store[WarningEvent],
-        usage: Usage,
     ) -> None:
-        self.jobsets, self.workloads, self.pods, self.warning_events, self.usage = (
+        self.jobsets, self.workloads, self.pods, self.warning_events = (
             jobsets,
             workloads,
             pods,
             warning_events,
-            usage,
         )
         self.jobsets_of = Index()  # by job uid
         self.pods_of = Index()  # likewise
@@ -88,10 +59,21 @@ class OwnerIndex:
             warning_events=tuple(self.warning_events.views[key] for key in self._events_of[prefix + jobset.name])
             if jobset
             else (),
+            unreadable=tuple(
+                each
+                for store in (self.jobsets, self.workloads, self.pods)
+                for each in store.unreadable.values()
+                if each.key.startswith(prefix) and self.job_uid_of(each) == job.uid
+            ),
             read_live=read_live,
         )
 
-    def spend(self, owner: str) -> None:
+    def job_uid_of(self, found: Unreadable) -> str:
+        """JobSets and pods have their job's uid as a label. A Workload is owned by its JobSet."""
+        by_owner = (self.owner_of[uid] for uid in found.owners if uid in self.owner_of)
+        return found.labels.get(labels.JOB_UID) or next(by_owner, "")
+
+    def mark_accounted(self, owner: str) -> None:
         """The job's pods that have stopped say nothing about its next attempt."""
         self._gone.pop(owner, None)
         for key in self.pods_of[owner]:
@@ -131,27 +113,10 @@ class OwnerIndex:
 
     def _on_workload(self, key: str, old: Workload | None, new: Workload | None) -> None:
         self._workloads_of.move(key, old.jobset if old else "", new.jobset if new else "")
-        before, after = old.usage if old else {}, new.usage if new else {}
-        if before != after:
-            self.usage.reserved.subtract(before)
-            self.usage.reserved.update(after)
-            for flavor in before:
-                del self.usage.holders[flavor][key]
-            for flavor in after:
-                self.usage.holders.setdefault(flavor, {})[key] = new.created if new else 0
-            self.usage.memo = Memo()
 
     def _on_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
         self.pods_of.move(key, old.owner if old else "", new.owner if new else "")
         self.pods_on.move(key, old.node if old else "", new.node if new else "")
-        before, after = ({pod.node: pod.chips} if pod and pod.node and pod.live else {} for pod in (old, new))
-        if before != after:
-            self.usage.busy.subtract(before)
-            self.usage.busy.update(after)
-            for node in before.keys() - after.keys():
-                if not self.usage.busy[node]:
-                    del self.usage.busy[node]
-            self.usage.memo = Memo()
         if new and new.phase == "Succeeded" and not new.interrupted and self.jobsets_of.size(new.owner):
             self._succeeding.add((new.owner, new.jobset))
         if old and not new and not old.accounted and self.jobsets_of.size(old.owner):

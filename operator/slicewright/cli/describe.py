@@ -36,7 +36,7 @@ def describe(name: str, whole: bool, output: str | None) -> None:
         if output:
             terminal.dump(output, job.raw)
             return
-        place = await survey.place_in_line(session, job) if job.phase == "Queued" else ""
+        place = await survey.place_in_queue(session, job) if job.phase == "Queued" else ""
         try:
             members, unread = await pods.members(session, job), ""
         except Forbidden as error:

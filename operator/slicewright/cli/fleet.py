@@ -106,8 +106,7 @@ def _picture(found: list[CapacitySummary]) -> Iterator[str]:
 def _asides(seen: Survey) -> Iterator[str]:
     from slicewright.util.text import count
 
-    statuses = (job.get("status") or {} for job in seen.jobs)
-    if pending := Counter(each.get("reason", "") for each in statuses if each.get("phase") == "Pending"):
+    if pending := Counter(job.progress.reason for job in seen.jobs if job.progress.phase == "Pending"):
         reasons = ", ".join(f"{number} {reason}" for reason, number in pending.most_common(4))
         yield terminal.wrapped("", f"In no queue yet: {count(pending.total(), 'job')} ({reasons}).")
     if aside := seen.snapshot.inventory.set_aside:

@@ -4,17 +4,17 @@ import asyncio
 import time
 from collections.abc import Awaitable
 
-import yaml
-
 from slicewright.api import kinds, labels
 from slicewright.api.kinds import CONFIG_MAP, DEPLOYMENT, LEASE
 from slicewright.client import survey
 from slicewright.client.errors import SlicewrightError
 from slicewright.client.session import Session
-from slicewright.diagnostics.doctor import Facts, program_of
+from slicewright.diagnostics.doctor import Facts
 from slicewright.gke import Google
 from slicewright.util.objects import Json
 from slicewright.util.text import excerpt
+from slicewright.views.deployments import Deployment, KueueConfig, read_deployment, read_kueue_config, read_lease
+from slicewright.views.watched import DamagedObject
 
 _PROBE = "slicewright-doctor"
 
@@ -34,10 +34,10 @@ async def gather[T](session: Session, namespace: str, google: Google | None) -> 
             return None
 
     listing = await attempt(DEPLOYMENT.kind, session.listing(DEPLOYMENT)) or {"items": []}
-    deployments = {program: each for each in listing["items"] if (program := program_of(each))}
+    deployments = {each.program: each for each in map(read_deployment, listing["items"]) if each}
     lease = config = answer = None
     if operator := deployments.get("Operator"):
-        lease = await attempt(LEASE.kind, session.get(LEASE, operator["metadata"]["namespace"], labels.MANAGER))
+        lease = read_lease(await attempt(LEASE.kind, session.get(LEASE, operator.namespace, labels.MANAGER)))
     if kueue := deployments.get("Kueue"):
         config = await attempt(CONFIG_MAP.kind, _configuration(session, kueue))
     if google:
@@ -64,17 +64,13 @@ async def gather[T](session: Session, namespace: str, google: Google | None) -> 
     )
 
 
-async def _configuration(session: Session, kueue: Json) -> Json | None:
-    volumes = kueue["spec"]["template"]["spec"].get("volumes", ())
-    for name in (volume["configMap"]["name"] for volume in volumes if "configMap" in volume):
-        found = await session.get(CONFIG_MAP, kueue["metadata"]["namespace"], name) or {}
-        for text in found.get("data", {}).values():
-            try:
-                config = yaml.safe_load(text)
-            except yaml.YAMLError as error:
-                raise SlicewrightError(f"the ConfigMap {name} is not YAML.") from error
-            if isinstance(config, dict) and config.get("kind") == "Configuration":
+async def _configuration(session: Session, kueue: Deployment) -> KueueConfig | None:
+    for name in kueue.config_maps:
+        try:
+            if config := read_kueue_config(await session.get(CONFIG_MAP, kueue.namespace, name) or {}):
                 return config
+        except DamagedObject as error:
+            raise SlicewrightError(f"{error}.") from error
     return None
 
 

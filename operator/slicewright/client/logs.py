@@ -15,7 +15,8 @@ from slicewright.client.errors import InvalidJob, NoLogs, SlicewrightError, Unre
 from slicewright.client.job import Job
 from slicewright.client.pods import Member
 from slicewright.client.session import DELETED, LISTED, Session
-from slicewright.kube.connection import FAILURES, Kube, lines
+from slicewright.kube.connection import Kube
+from slicewright.kube.wire import FAILURES, lines
 from slicewright.util.objects import Json
 from slicewright.util.text import listed
 

@@ -16,7 +16,7 @@ from slicewright.client.errors import InvalidJob
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.request.hardware import hardware_requests
 from slicewright.util.objects import Json
-from slicewright.util.text import excerpt, listed, slug
+from slicewright.util.text import excerpt, field_path, listed, slug
 from slicewright.views.job import read_job
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
@@ -72,7 +72,7 @@ def _meant(path: tuple[int | str, ...]) -> str:
 
 def _fault(error: Mapping[str, Any]) -> str:
     path = error["loc"]
-    where = excerpt("spec" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path), 120)
+    where = excerpt(field_path("spec", path), 120)
     if error["type"] == "extra_forbidden":
         if meant := _meant(path):
             return f"{where} is no field; did you mean {meant}?"

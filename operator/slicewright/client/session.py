@@ -1,39 +1,27 @@
 """Requests and watches that outlast a bad network, and fail in a user's words."""
 
-import asyncio
-import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
-import aiohttp
 import tenacity
 
 from slicewright.api import kinds
 from slicewright.api.kinds import Resource
 from slicewright.client.errors import Forbidden, InvalidJob, NotInstalled, SlicewrightError, Unreachable
-from slicewright.kube.connection import FAILURES, ApiError, ConfigError, Kube, lines
-from slicewright.util.objects import Json
+from slicewright.kube.connection import ConfigError, Kube
+from slicewright.kube.reflector import Changed, Deleted, Listed, Page, Reflector
+from slicewright.kube.wire import FAILURES, ApiError, is_transient
+from slicewright.util.objects import Json, key_of
 from slicewright.util.text import excerpt
 
 LISTED, CHANGED, DELETED = "Listed", "Changed", "Deleted"
 _PAGE = 2500
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
-# The server ends each watch, so a longer silence means that the connection is dead.
-_WATCH_SECONDS = 60
-_WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=_WATCH_SECONDS + 15)
-
-
-def passing(error: BaseException) -> bool:
-    """Whether the same request may work in a moment."""
-    if isinstance(error, ApiError):
-        return error.status == 429 or error.status >= 500
-    return isinstance(error, FAILURES) and not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL)
 
 
 class Session:
     def __init__(self, kube: Kube, patience: float) -> None:
         self.kube, self._patience = kube, patience
-        kube.client.rest_client.maxsize = 0  # each wait and each followed pod holds a connection
 
     @classmethod
     async def open(cls, context: str | None, kubeconfig: str, patience: float) -> Session:
@@ -54,7 +42,7 @@ class Session:
             return await request(self.kube)
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(passing),
+            retry=tenacity.retry_if_exception(is_transient),
             wait=tenacity.wait_random_exponential(0.2, max=5),
             stop=tenacity.stop_before_delay(self._patience),
             reraise=True,
@@ -89,7 +77,7 @@ class Session:
             return SlicewrightError(f"{words}. Create it, or choose another with -n.", status)
         if status in (400, 413, 422):
             return InvalidJob(f"The API server refuses this: {words}.", status)
-        return (Unreachable if passing(error) else SlicewrightError)(f"The API server says: {words}.", status)
+        return (Unreachable if is_transient(error) else SlicewrightError)(f"The API server says: {words}.", status)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         try:
@@ -139,33 +127,23 @@ class Session:
         """A listing, then each change. Once it has begun it outlasts any outage, listing again if it must."""
         listing = await self.listing(resource, namespace, labels, fields)
         yield LISTED, listing
-        version = listing["metadata"]["resourceVersion"]
-        query = {"labelSelector": labels, "fieldSelector": fields, "watch": "true", "allowWatchBookmarks": "true"}
-        while True:
-            try:
-                if not version:
-                    listing = await self.listing(resource, namespace, labels, fields)
-                    version = listing["metadata"]["resourceVersion"]
-                    yield LISTED, listing
-                since = {"resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
-                path = resource.path(namespace)
-                async with await self.kube.open("GET", path, query=query | since, timeout=_WATCH_TIMEOUT) as reply:
-                    async for line in lines(reply.content):
-                        event = json.loads(line)
-                        if event["type"] == "ERROR":
-                            raise ApiError(410, "The watch has expired.")
-                        version = event["object"]["metadata"]["resourceVersion"]
-                        if event["type"] != "BOOKMARK":
-                            yield DELETED if event["type"] == "DELETED" else CHANGED, event["object"]
-            except Unreachable, json.JSONDecodeError:
-                pass
-            except FAILURES as error:
-                # A listing tells a lasting refusal from an expired watch, or from a server that is still starting.
-                if not passing(error):
-                    version = ""
-                    if isinstance(error, ApiError) and error.status == 403:
-                        raise self.explained(error, resource) from error
-            await asyncio.sleep(0.5)
+        reflector = Reflector(self.kube, resource.path(namespace), labels=labels, fields=fields, wait_for_access=False)
+        items: dict[str, Json] = {}
+        try:
+            async with aclosing(reflector.updates(listing["metadata"]["resourceVersion"])) as updates:
+                async for update in updates:
+                    match update:
+                        case Page(page):
+                            items |= {key_of(obj): obj for obj in page}
+                        case Listed(keys):
+                            yield LISTED, listing | {"items": [items[key] for key in keys]}
+                            items.clear()
+                        case Changed(obj):
+                            yield CHANGED, obj
+                        case Deleted(obj):
+                            yield DELETED, obj
+        except ApiError as error:
+            raise self.explained(error, resource) from error
 
     async def close(self) -> None:
         with suppress(*FAILURES):

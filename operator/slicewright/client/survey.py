@@ -6,24 +6,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from slicewright.api import kinds, labels
+from slicewright.api.reasons import Reason
 from slicewright.cache.cluster import KUEUE, SETUP, WATCHED_KINDS, ClusterCache
 from slicewright.client.errors import Forbidden, NotInstalled, SlicewrightError, Unreachable
 from slicewright.client.job import Job as Submitted
 from slicewright.client.session import Session
 from slicewright.core.model.snapshot import Settings, Snapshot
-from slicewright.core.planner import order as standing
+from slicewright.core.planner.order import queue_order
+from slicewright.core.planner.pending import QueueEntry
 from slicewright.core.quota import manifests
 from slicewright.core.quota.flavors import stored_gke_answer
-from slicewright.diagnostics.plan import Plan, plan
+from slicewright.diagnostics.plan import Fit, Plan, plan
 from slicewright.util.objects import Json, key_of
 from slicewright.util.text import listed
 from slicewright.views import kueue
 from slicewright.views.events import WARNING_EVENTS
-from slicewright.views.job import JOBS, Job, read_job
+from slicewright.views.job import JOBS, Job, JobSummary, read_job, read_summary
 from slicewright.views.jobsets import JOBSETS
 from slicewright.views.nodes import NODES
 from slicewright.views.pods import PODS
-from slicewright.views.watched import WatchedKind
+from slicewright.views.watched import UnreadableObject, WatchedKind
 from slicewright.views.workloads import WORKLOADS
 
 _ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
@@ -33,7 +35,7 @@ _MOST_PASSES = 8
 @dataclass
 class Survey:
     cache: ClusterCache
-    jobs: list[Json] = field(default_factory=list)
+    jobs: list[JobSummary] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)  # by kind: why
     saved: bool = False
     assumed: list[str] = field(default_factory=list)  # what a saved cluster cannot tell
@@ -57,11 +59,14 @@ class Survey:
         self._settle()
         if self.saved:
             self._assume(job)
-        found = plan(job, self.snapshot, self.gap)
+        try:
+            found = plan(job, self.snapshot, self.gap)
+        except UnreadableObject as error:
+            found = Plan(fit=Fit.UNKNOWN, reason=Reason.RECONCILE_FAILED, message=str(error))
         if not found.placement:
             return found, []
         candidate = found.placement.candidate
-        self.cache.usage.lines.setdefault(candidate.offering.id, {})[job.key] = candidate.chips
+        self.cache.usage.pending.update(job.key, QueueEntry(candidate.offering.id, candidate.chips))
         shared = [] if self.unread else self._shared(found.placement.assignment.cluster_queue)
         return found, shared + [write.body for write in found.writes if write.body]
 
@@ -69,7 +74,8 @@ class Survey:
         """Stores an object as it would be once Kueue has taken it up."""
         self._version += 1
         meta = obj["metadata"] | {"resourceVersion": self._version, "finalizers": ["kueue"]}
-        store = next(each for kind, each in self.cache.stores.items() if kind.resource.kind == obj["kind"])
+        store = self.cache.store_for(obj["kind"])
+        assert store
         store.put(obj | {"metadata": meta, "status": _ACTIVE})
 
     def _settle(self) -> None:
@@ -110,8 +116,7 @@ class Survey:
                 self.assumed.append(f"LocalQueue {spec.queue}")
 
     def unreadable_nodes(self) -> list[str]:
-        nodes = self.cache[NODES]
-        return sorted(nodes.versions.keys() - nodes.views.keys())
+        return sorted(self.cache[NODES].unreadable)
 
     def imagine_slice_controller(self) -> None:
         cubes = any(labels.CUBE in node.labels for node in self.cache[NODES].views.values())
@@ -125,11 +130,13 @@ def _survey(found: dict[WatchedKind[Any], list[Json]]) -> Survey:
     ours = (queue for queue in found.get(kueue.CLUSTER_QUEUES, ()) if kinds.is_ours(queue))
     cache = ClusterCache(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
     for kind, items in found.items():
-        cache[kind].take_page({"items": [] if kind is JOBS else items})
-        cache[kind].listed = True
+        cache[kind].put_all([] if kind is JOBS else items)
+        cache[kind].set_listed(True)
     cache.gke_wanted = stored_gke_answer(cache[kueue.FLAVORS].views) is not None
-    cache.usage.lines |= standing.lines(found.get(JOBS, ()), cache[kueue.PRIORITY_CLASSES].views)
-    return Survey(cache, found.get(JOBS, []))
+    jobs = list(map(read_summary, found.get(JOBS, ())))
+    for job in queue_order(jobs, cache[kueue.PRIORITY_CLASSES].views):
+        cache.usage.pending.update(job.key, QueueEntry(job.progress.offering, job.progress.chips))
+    return Survey(cache, jobs)
 
 
 async def live(session: Session) -> Survey:
@@ -171,7 +178,7 @@ def saved(objects: Iterable[Json]) -> Survey:
     return survey
 
 
-async def place_in_line(session: Session, job: Submitted) -> str:
+async def place_in_queue(session: Session, job: Submitted) -> str:
     """Among the jobs that wait for the same offering, as far as this user may see them."""
     scope, priorities = "", {}
     try:
@@ -182,6 +189,7 @@ async def place_in_line(session: Session, job: Submitted) -> str:
         priorities = {key_of(each): each["value"] for each in (await session.listing(kinds.PRIORITY_CLASS))["items"]}
     except Forbidden, NotInstalled:
         scope += ", by age" if any("priority" in each["spec"] for each in jobs["items"]) else ""
-    key = key_of(job.raw)
-    line = next((list(each) for each in standing.lines(jobs["items"], priorities).values() if key in each), [])
-    return f"place {line.index(key) + 1} of {len(line)} for this hardware{scope}" if line else ""
+    key, ordered = key_of(job.raw), queue_order(map(read_summary, jobs["items"]), priorities)
+    offering = next((each.progress.offering for each in ordered if each.key == key), None)
+    same = [each.key for each in ordered if each.progress.offering == offering]
+    return f"place {same.index(key) + 1} of {len(same)} for this hardware{scope}" if same else ""

@@ -13,15 +13,16 @@ from typing import TYPE_CHECKING, Any
 from slicewright.cache.cluster import ClusterCache
 from slicewright.controller.events import Events
 from slicewright.controller.google import GoogleReader
-from slicewright.controller.handlers import Watcher
 from slicewright.controller.jobs import JobReconciler
 from slicewright.controller.quota import QuotaReconciler
 from slicewright.controller.schedules import ScheduleReconciler
 from slicewright.controller.triggers import Triggers
+from slicewright.controller.unreadable import report_unreadable
+from slicewright.controller.watches import Watches
 from slicewright.core.model.snapshot import Settings
 from slicewright.gke import Google
 from slicewright.kube.connection import Kube
-from slicewright.views.cron import CRONS
+from slicewright.kube.reflector import SILENCE_SECONDS
 from slicewright.views.pods import PODS, Pod
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class Options:
     lease_namespace: str = ""
     health_address: Address | None = None
     metrics_address: Address | None = None
-    watch_timeout: float = 70
+    watch_timeout: float = SILENCE_SECONDS
 
 
 async def run(options: Options) -> int:
@@ -66,10 +67,8 @@ class _Operator:
     def __init__(self, options: Options, kube: Kube) -> None:
         self._options, self._kube = options, kube
         self._cache = ClusterCache(options.settings, gke_wanted=options.google is not None)
-        self._cache[CRONS]  # asking for a kind has it watched
-        self._watcher = Watcher(kube, self._cache)
-        self._watcher.timeout = options.watch_timeout
-        self._watcher.on_start = self._catch_signals  # kopf installs its own each time that it starts
+        # kopf installs signal handlers of its own each time that it starts.
+        self._watches = Watches(kube, self._cache, options.watch_timeout, on_kopf_start=self._catch_signals)
         self._metrics: Metrics | None = None
         self._stop = asyncio.Event()
         self._synced = False
@@ -80,10 +79,11 @@ class _Operator:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
     async def run(self) -> int:
+        self._catch_signals()
         async with AsyncExitStack() as ports:
             await self._open(ports)
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self._watcher.run()), group.create_task(self._take_part())]
+                tasks = [group.create_task(self._watches.run()), group.create_task(self._take_part())]
                 await self._stop.wait()
                 for task in tasks:
                     task.cancel()
@@ -105,7 +105,7 @@ class _Operator:
 
             from slicewright.controller.metrics import Metrics
 
-            self._metrics = Metrics(self._cache, lambda: self._kube.may_write(), self._watcher.dead_watches)
+            self._metrics = Metrics(self._cache, lambda: self._kube.may_write(), self._watches.dead)
             routes[options.metrics_address]["/metrics"] = make_aiohttp_handler(self._metrics.registry)
         for (host, port), handlers in routes.items():
             try:
@@ -114,7 +114,7 @@ class _Operator:
                 raise CannotListen(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
     def _dead(self) -> str:
-        dead = self._watcher.dead_watches()
+        dead = self._watches.dead()
         return f"These watches are down: {', '.join(dead)}." if dead else ""
 
     async def _take_part(self) -> None:
@@ -125,7 +125,7 @@ class _Operator:
             await self._work()
 
     async def _sync(self) -> None:
-        await self._watcher.synced()
+        await self._watches.synced()
         self._synced = True
 
     async def _work_when_elected(self) -> None:
@@ -157,18 +157,13 @@ class _Operator:
         options, kube, cache = self._options, self._kube, self._cache
         events = Events(kube)
         jobs = JobReconciler(kube, cache, events)
-        triggers = Triggers(cache, jobs)
+        report_unreadable(cache, events)
+        triggers = Triggers(cache, jobs.queue)
         quota = QuotaReconciler(kube, cache, events, triggers)
         schedules = ScheduleReconciler(kube, cache, events)
         if self._metrics:
             self._metrics.begin({"jobs": jobs.queue, "fleet": quota.queue, "schedules": schedules.queue})
             jobs.observers.append(self._metrics.on_status)
-
-        def on_listed() -> None:
-            cache.touch(hardware=True)
-            quota.wake()
-
-        self._watcher.on_listed = on_listed
         async with asyncio.TaskGroup() as group:
             if options.google:
                 reader = GoogleReader(options.google, cache, quota, options.gke_interval)

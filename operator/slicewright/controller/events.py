@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from slicewright.api import kinds
-from slicewright.kube.connection import FAILURES, Kube, NotLeader
+from slicewright.kube.connection import Kube, NotLeader
+from slicewright.kube.wire import FAILURES
 from slicewright.util.times import stamp
 
 log = logging.getLogger(__name__)

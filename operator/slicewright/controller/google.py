@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import logging
-import time
+
+import tenacity
 
 from slicewright.api import labels
 from slicewright.cache.cluster import ClusterCache
@@ -16,15 +17,13 @@ from slicewright.views.nodes import NODES, Node
 
 log = logging.getLogger(__name__)
 _LONGEST_BACKOFF = 300
-_ZONES_SECONDS = 600
-_ZONES_PROBLEM_SECONDS = 30
+_SHORTEST_INTERVAL = 2  # between reads that new node pools set off
 
 
 class GoogleReader:
-    def __init__(self, google: Google, cache: ClusterCache, fleet: QuotaReconciler, interval: float) -> None:
-        self._google, self._cache, self._fleet, self._interval = google, cache, fleet, interval
+    def __init__(self, google: Google, cache: ClusterCache, quota: QuotaReconciler, interval: float) -> None:
+        self._google, self._cache, self._quota, self._interval = google, cache, quota, interval
         self._zone_queue = WorkQueue(self._read_zones)
-        self._fresh_until: dict[str, float] = {}
         self._new_pool = asyncio.Event()
         cache.gke_problem = "GKE has not answered yet."
         cache[NODES].listeners.append(self._on_node)
@@ -35,44 +34,42 @@ class GoogleReader:
             self._new_pool.set()
 
     def ask_zones(self, machine_type: str) -> None:
-        if time.monotonic() >= self._fresh_until.get(machine_type, 0):
-            self._zone_queue.wake(machine_type)
+        self._zone_queue.wake(machine_type)
 
     async def run(self) -> None:
         try:
-            await asyncio.gather(self._read_cluster(), self._zone_queue.run(urgent=8, low_priority=0))
+            await asyncio.gather(self._follow_cluster(), self._zone_queue.run(urgent=8, low_priority=0))
         finally:
             await self._google.close()
 
-    async def _read_cluster(self) -> None:
-        cache, failures = self._cache, 0
-        cache.snapshot()  # takes up the answer that the flavors remember
+    async def _follow_cluster(self) -> None:
+        self._cache.snapshot()  # takes up the answer that the flavors have stored
+        until_answered = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_result(lambda answered: not answered),
+            wait=tenacity.wait_exponential(2, max=min(5 * self._interval, _LONGEST_BACKOFF)),
+        )
         while True:
-            self._new_pool.clear()
-            answer = await self._google.read_cluster()
-            failures = failures + 1 if isinstance(answer, GoogleProblem) else 0
-            # The last good answer stands until there is a better one.
-            gke, problem = (
-                (cache.gke, answer.message)
-                if isinstance(answer, GoogleProblem)
-                else with_known_shapes(answer, cache.gke)
-            )
-            if (gke, problem) != (cache.gke, cache.gke_problem):
-                log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "Read the cluster from GKE.")
-                cache.gke, cache.gke_problem = gke, problem
-                cache.touch(hardware=True)
-                self._fleet.wake()
-            wait = min(2 ** min(failures, 10), 5 * self._interval, _LONGEST_BACKOFF) if failures else self._interval
-            await asyncio.sleep(min(wait, 2))
+            await until_answered(self._read_cluster)
+            await asyncio.sleep(min(self._interval, _SHORTEST_INTERVAL))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._new_pool.wait(), wait - 2)
+                await asyncio.wait_for(self._new_pool.wait(), self._interval - _SHORTEST_INTERVAL)
+
+    async def _read_cluster(self) -> bool:
+        """Returns whether GKE answered. If it did not, the last good answer stands."""
+        self._new_pool.clear()
+        cache, answer = self._cache, await self._google.read_cluster()
+        gke, problem = (
+            (cache.gke, answer.message) if isinstance(answer, GoogleProblem) else with_known_shapes(answer, cache.gke)
+        )
+        if (gke, problem) != (cache.gke, cache.gke_problem):
+            log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "Read the cluster from GKE.")
+            cache.gke, cache.gke_problem = gke, problem
+            cache.touch(hardware=True)
+            self._quota.wake()
+        return not isinstance(answer, GoogleProblem)
 
     async def _read_zones(self, machine_type: str) -> None:
-        if time.monotonic() < self._fresh_until.get(machine_type, 0):
-            return
-        answer, zones = await self._google.zones_offering(machine_type), self._cache.zones
-        failed = isinstance(answer, GoogleProblem)
-        self._fresh_until[machine_type] = time.monotonic() + (_ZONES_PROBLEM_SECONDS if failed else _ZONES_SECONDS)
-        if answer != zones.get(machine_type) and not (failed and isinstance(zones.get(machine_type), frozenset)):
-            zones[machine_type] = answer
-            self._fleet.wake()
+        answer = await self._google.zones_offering(machine_type)
+        if answer != self._cache.zones.get(machine_type):
+            self._cache.zones[machine_type] = answer
+            self._quota.wake()

@@ -1,34 +1,31 @@
-"""kopf does the watching, and its events feed the views.
+"""kopf watches our own CRDs, and its event handlers feed the stores. No handler writes anything.
 
-kopf is no informer: a handler never learns where a listing ends, nor what was deleted while a watch was down.
-So kopf gets an HTTP session that hands each page of a listing straight to the views. That gives an exact barrier
-at start-up and an exact sweep after every re-list, with no further request.
+A handler is never told where a listing ends, nor what was deleted while the watch was down. So each of kopf's
+listings is followed by a listing of metadata alone, which tells both.
 """
 
 import asyncio
 import itertools
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
 import kopf
-import orjson
 import tenacity
-from kopf._core.reactor.inventory import ResourceMemories
 
-from slicewright.cache.cluster import ClusterCache
+from slicewright.api.kinds import Resource
 from slicewright.cache.store import Store
-from slicewright.kube.connection import FAILURES, PAGE, Kube, decode, lines
-from slicewright.util.objects import Json, key_of
-from slicewright.views.job import JOBS
-from slicewright.views.pods import PODS
+from slicewright.kube.connection import Kube
+from slicewright.kube.reflector import Listed, Page, Reflector
+from slicewright.kube.wire import FAILURES, PAGE, from_cache
+from slicewright.util.objects import Json, key_of, version_of
 
 log = logging.getLogger(__name__)
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -44,14 +41,6 @@ class _NoDiffBase(kopf.DiffBaseStorage):
         return None
 
 
-class _NoMemories(ResourceMemories):
-    """kopf would keep a kilobyte of notes on each object, which no handler reads."""
-
-    async def recall(self, *args: Any, **options: Any) -> Any:
-        options["ephemeral"] = True
-        return await super().recall(*args, **options)
-
-
 class _Forever:
     """Back-offs without an end, since kopf gives up on a watch when they run out."""
 
@@ -59,139 +48,141 @@ class _Forever:
         return itertools.chain((0.2, 0.5, 1, 2, 3), itertools.repeat(5))
 
 
-class _Shortcut:
-    """A watch's body that hands each event to the views itself, and tells kopf only how far the watch has got.
+@dataclass(eq=False)
+class _OwnKind:
+    """What is known about kopf's watch of one kind."""
 
-    A large gang's pods change thousands of times in seconds, and kopf's dispatch costs twice what we do with them.
-    """
-
-    def __init__(self, stream: aiohttp.StreamReader, store: Store[Any]) -> None:
-        self._stream, self._store = stream, store
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
-        async for line in lines(self._stream):
-            event: Any = decode(line)
-            if event["type"] not in ("ERROR", "BOOKMARK"):
-                await _on_event(event, self._store)
-                version = event["object"]["metadata"]["resourceVersion"]
-                line = orjson.dumps({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": version}}})
-            yield line + b"\n"
-
-
-class Watcher:
-    def __init__(self, kube: Kube, cache: ClusterCache) -> None:
-        self._kube, self._cache = kube, cache
-        self._listing: dict[str, list[str]] = {}  # by path: the keys of a listing under way
-        self._streams: dict[str, aiohttp.ClientResponse] = {}
-        self._down_since: dict[str, float] = {}
-        self._progress = asyncio.Event()
-        self._start_over = asyncio.Event()
-        self._synced = False
-        self._checks: set[asyncio.Task[None]] = set()
-        self._prefix = urlsplit(kube.settings.host).path.rstrip("/")  # of a server behind a gateway
-        self.timeout = 70.0  # of silence before a watch is made anew, and of failure before it counts as dead
-        self.on_listed: Callable[[], None] = lambda: None
-        self.on_start: Callable[[], None] = lambda: None
+    store: Store[Any]
+    stream: aiohttp.ClientResponse | None = None
+    down_since: float | None = None
+    relisted: bool = False  # kopf has listed the kind and has not begun to watch it yet
+    sweep: asyncio.Task[None] | None = None
+    awaited: set[str] | None = None  # keys that exist, and that kopf has not delivered yet
 
     @property
-    def _stores(self) -> dict[str, Store[Any]]:
-        return {kind.resource.path(): store for kind, store in self._cache.stores.items()}
+    def resource(self) -> Resource:
+        return self.store.kind.resource
 
-    async def synced(self) -> None:
-        """Returns when every kind that the cluster serves has been listed."""
-        patient = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(FAILURES),
-            wait=tenacity.wait_exponential(0.2, max=5),
-            before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
-        )
-        for kind, store in self._cache.stores.items():
-            if not store.listed and not await patient(self._kube.serves, kind.resource):
-                if kind is not JOBS:
-                    continue
-                log.warning("The AcceleratorJob CRD is not installed; waiting for it.")
-            while not store.listed:
-                self._progress.clear()
-                await self._progress.wait()
-        self._synced = True
+    async def on_event(self, event: kopf.RawEvent, **_: Any) -> None:
+        obj = cast(Json, event["object"])
+        if event["type"] == "DELETED":
+            self.store.delete(obj)
+        else:
+            self.store.put(obj)
+        if self.awaited:
+            self.awaited.discard(key_of(obj))
+            self._check_complete()
 
-    def dead_watches(self) -> list[str]:
-        """The kinds whose watch has been down for too long."""
-        now = time.monotonic()
-        for path, stream in self._streams.items():
-            if stream.closed:
-                self._down_since.setdefault(path, now)
-        return sorted(path.rpartition("/")[2] for path, since in self._down_since.items() if now - since > self.timeout)
+    async def sweep_at(self, kube: Kube, version: str) -> None:
+        store, present = self.store, dict[str, int]()
+        reflector = Reflector(kube, self.resource.path(), metadata_only=True)
+        async with aclosing(reflector.updates(at_least=version)) as updates:
+            async for update in updates:
+                match update:
+                    case Page(items):
+                        present |= {key_of(obj): version_of(obj) for obj in items}
+                    case Listed(keys, listed_at):
+                        store.sweep(store.versions, keys, listed_at)
+                        self.awaited = {
+                            key for key in keys if key not in store.versions and store.is_news(key, present[key])
+                        }
+                        return self._check_complete()
+
+    def _check_complete(self) -> None:
+        if not self.awaited:
+            self.awaited = None
+            self.store.set_listed(True)
+
+
+class OwnKinds:
+    def __init__(self, kube: Kube, stores: list[Store[Any]], timeout: float, on_start: Callable[[], None]) -> None:
+        self._kube, self._timeout, self._on_start = kube, timeout, on_start
+        prefix = urlsplit(kube.settings.host).path.rstrip("/")  # of a server behind a gateway
+        self._kinds = {prefix + store.kind.resource.path(): _OwnKind(store) for store in stores}
+        self._start_over = asyncio.Event()
+        self._logged_in = False
+
+    def down_since(self) -> dict[str, float | None]:
+        for kind in self._kinds.values():
+            if kind.stream and kind.stream.closed:
+                kind.stream, kind.down_since = None, kind.down_since or time.monotonic()
+        return {kind.resource.plural: kind.down_since for kind in self._kinds.values()}
 
     async def run(self) -> None:
-        """kopf stops for good at some errors in a watch, so it is started again."""
+        """Starts kopf again when a CRD comes or goes, and after the errors in a watch at which kopf stops for good."""
         while True:
             self._start_over.clear()
-            # Not kopf.operator(), which on stopping cancels every task that is newer than itself.
-            tasks = await kopf.spawn_tasks(
-                registry=self._registry(),
-                settings=self._settings(),
-                memories=_NoMemories(),
-                clusterwide=True,
-                standalone=True,
-                identity=cast(Any, "slicewright"),
+            served = [kind for kind in self._kinds.values() if await self._is_served(kind)]
+            missing = (
+                Reflector(self._kube, kind.resource.path()) for kind in self._kinds.values() if kind not in served
             )
-            self.on_start()
-            waiter = asyncio.create_task(self._start_over.wait())
+            tasks = [asyncio.create_task(each.until_served()) for each in missing]
             try:
-                await asyncio.wait([*tasks, waiter], return_when=asyncio.FIRST_COMPLETED)
-                log.warning("The watches have stopped; starting them again.")
+                tasks += await self._start_kopf(served) if served else []
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                log.warning("The watches of jobs and schedules are starting again.")
             finally:
-                for task in (*tasks, waiter):
+                tasks += [kind.sweep for kind in served if kind.sweep]
+                for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
             await asyncio.sleep(1)
 
+    async def _is_served(self, kind: _OwnKind) -> bool:
+        kind.down_since = kind.down_since or time.monotonic()
+        patiently = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(FAILURES),
+            wait=tenacity.wait_exponential(0.2, max=5),
+            before_sleep=tenacity.before_sleep_log(log, logging.WARNING),
+        )
+        if await patiently(self._kube.serves, kind.resource):
+            return True
+        log.warning("The %s CRD is not installed; waiting for it.", kind.resource.kind)
+        kind.stream = kind.down_since = None
+        kind.store.set_listed(False)
+        return False
+
+    async def _start_kopf(self, served: list[_OwnKind]) -> list[asyncio.Task[Any]]:
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry, id="login")(self._login)
+        for kind in served:
+            resource = kind.resource
+            kopf.on.event(resource.api_version, resource.plural, registry=registry, id=resource.plural)(kind.on_event)
+        self._logged_in = False
+        # kopf.operator() would not do: when it stops, it cancels every task that is newer than itself.
+        tasks = await kopf.spawn_tasks(
+            registry=registry,
+            settings=self._settings(),
+            clusterwide=True,
+            standalone=True,
+            identity=cast(Any, "slicewright"),
+        )
+        self._on_start()
+        return [*tasks, asyncio.create_task(self._start_over.wait())]
+
     def _settings(self) -> kopf.OperatorSettings:
         settings = kopf.OperatorSettings()
         settings.posting.enabled = False
+        settings.scanning.disabled = True
         settings.process.ultimate_exiting_timeout = None
         settings.persistence.diffbase_storage = _NoDiffBase()
         settings.persistence.progress_storage = kopf.MultiProgressStorage([])
         settings.watching.chunk_size = PAGE
-        settings.watching.inactivity_timeout = self.timeout
+        settings.watching.inactivity_timeout = self._timeout
         settings.watching.connect_timeout = 10
         settings.networking.request_timeout = 60
         settings.networking.error_backoffs = _Forever()
         settings.queueing.idle_timeout = 0.1
         settings.queueing.exit_timeout = 0.2
-        for kind in self._cache.stores:
-            if kind.labels:
-                settings.watching.label_selectors[_selector(kind.resource.path())] = kind.labels
-            if kind.fields:
-                settings.watching.field_selectors[_selector(kind.resource.path())] = kind.fields
         return settings
 
-    def _registry(self) -> kopf.OperatorRegistry:
-        registry = kopf.OperatorRegistry()
-        kopf.on.login(registry=registry, id="login")(self._login)
-        for path, store in self._stores.items():
-            kopf.on.event(*_selector(path), registry=registry, id=store.kind.resource.plural, param=store)(_on_event)
-        return registry
-
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
-        """Called again after a 401."""
-        if self._streams:
+        """kopf calls this when it starts, and again after a 401."""
+        if self._logged_in:
             await self._kube.renew_credentials()
-        watcher, settings = self, self._kube.settings
-
-        class Reply(aiohttp.ClientResponse):
-            async def json(self, **_: Any) -> Any:
-                body = decode(await self.read())
-                return (
-                    watcher._on_page(self.url.path, body, first="continue" not in self.url.query) if self.ok else body
-                )
-
+        self._logged_in, settings = True, self._kube.settings
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._kube.client.rest_client.ssl_context),
-            response_class=Reply,
             middlewares=[self._kube.impersonate, self._on_request],
             proxy=settings.proxy,
             trust_env=self._kube.proxied,
@@ -201,81 +192,24 @@ class Watcher:
     async def _on_request(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        path, watching = request.url.path.removeprefix(self._prefix), "watch" in request.url.query
+        """Adds credentials, lists from the server's cache, and notes the state of each watch. It changes no reply."""
         request.headers.update(await self._kube.headers())
         request.server_hostname = self._kube.settings.tls_server_name
-        if path == _CRDS and not watching:
-            request.headers["Accept"] = _NAMES_ONLY  # the bodies are megabytes, and kopf ignores them
-        if path == "/apis" and self._synced:
-            await asyncio.sleep(0.5)  # a new CRD shows in discovery a moment after its event
-        store = self._stores.get(path)
-        if store:
-            self._down_since.setdefault(path, time.monotonic())
-        if store and not watching:
-            # From the server's cache, which is several times quicker than etcd; the watch brings what it lags by.
+        if not (kind := self._kinds.get(request.url.path)):
+            return await send(request)
+        query = request.url.query
+        kind.down_since = kind.down_since or time.monotonic()
+        if "watch" not in query:
+            kind.relisted = True
             request.headers["Accept-Encoding"] = "identity"
-            if "continue" not in request.url.query:
-                request.url = request.url.update_query(resourceVersion="1", resourceVersionMatch="NotOlderThan")
+            request.url = request.url.update_query({} if "continue" in query else from_cache())
+        elif kind.relisted:
+            if kind.sweep:
+                kind.sweep.cancel()
+            kind.relisted, kind.sweep = False, asyncio.create_task(kind.sweep_at(self._kube, query["resourceVersion"]))
         reply = await send(request)
-        if store and watching and reply.ok:
-            self._streams[path] = reply
-            del self._down_since[path]
-            if store.kind is PODS:
-                reply.content = cast(Any, _Shortcut(reply.content, store))
-        elif store and reply.status == 404:
-            self._uninstalled(path, store)
+        if "watch" in query and reply.ok:
+            kind.stream, kind.down_since = reply, None
+        elif reply.status == 404:
+            self._start_over.set()
         return reply
-
-    def _uninstalled(self, path: str, store: Store[Any]) -> None:
-        self._streams.pop(path, None)
-        self._down_since.pop(path, None)
-        store.sweep(store.versions, (), max(store.versions.values(), default=0))
-        store.listed = False
-        self.on_listed()
-
-    def _on_page(self, path: str, page: Json, *, first: bool) -> Json:
-        path = path.removeprefix(self._prefix)
-        if path == _CRDS:
-            self._check_installed({item["metadata"]["name"] for item in page["items"] or ()})
-        elif store := self._stores.get(path):
-            if first:
-                self._listing[path] = []
-            self._listing[path] += store.take_page(page)
-            if not page["metadata"].get("continue"):
-                store.sweep(store.versions, self._listing.pop(path), int(page["metadata"]["resourceVersion"]))
-                if not store.listed:
-                    store.listed = True
-                    self._progress.set()
-                    self.on_listed()
-        else:
-            return page
-        return page | {"items": []}
-
-    def _check_installed(self, crds: set[str]) -> None:
-        """kopf misses a CRD that is made while it is not watching them."""
-
-        async def check(store: Store[Any]) -> None:
-            await asyncio.sleep(10)
-            if (
-                store.kind.resource.path() not in self._down_since
-                and not store.listed
-                and await self._kube.serves(store.kind.resource)
-            ):
-                self._start_over.set()
-
-        for kind, store in self._cache.stores.items():
-            if not store.listed and f"{kind.resource.plural}.{kind.resource.api_version.partition('/')[0]}" in crds:
-                self._checks.add(task := asyncio.create_task(check(store)))
-                task.add_done_callback(self._checks.discard)
-
-
-def _selector(path: str) -> tuple[str, str, str]:
-    *group, version, plural = path.split("/")[2:]
-    return "".join(group), version, plural
-
-
-async def _on_event(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-    obj: Any = event["object"]
-    param.put(obj, watched=True)
-    if event["type"] == "DELETED":
-        param.drop(key_of(obj), int(obj["metadata"]["resourceVersion"]))

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason, Refusal
@@ -12,13 +14,17 @@ from slicewright.controller.events import Event, Events
 from slicewright.controller.unmanaged_pods import READ_EVERY, UnmanagedPods
 from slicewright.controller.work_queue import WorkQueue
 from slicewright.controller.writes import apply, put_status
+from slicewright.core.job.errors import PassError, with_error
 from slicewright.core.job.lifecycle import Step, advance
-from slicewright.core.planner.pending import PendingQueue
-from slicewright.kube.connection import ApiError, Kube
+from slicewright.kube.connection import Kube, NotLeader
+from slicewright.kube.wire import FAILURES, ApiError, decode
+from slicewright.util.objects import Json
 from slicewright.views.job import JOBS, Job, encode_status
 from slicewright.views.jobsets import JOBSETS
 from slicewright.views.pods import PODS
+from slicewright.views.watched import UnreadableObject
 
+_REFUSALS_BEFORE_SHOWN = 6  # the back-off has then lasted about 12 s
 _ROUTINE = (Reason.WAITING_FOR_KUEUE, Reason.WAITING_FOR_OLD_PODS, Reason.STOPPING, Reason.CHECKING_ZONES)
 _NO_WARNING = (
     *(Reason.HARDWARE_BUSY, Reason.QUEUE_STOPPED, Reason.QUEUE_NOT_READY, Reason.ADMISSION_CHECK_PENDING),
@@ -38,13 +44,33 @@ class JobReconciler:
     def __init__(self, kube: Kube, cache: ClusterCache, events: Events) -> None:
         self._kube, self._cache, self._events = kube, cache, events
         self._refused: dict[str, _Refused] = {}
+        self._errors: dict[str, PassError] = {}  # those that jobs show, until one of their passes succeeds
         self._unmanaged = UnmanagedPods(kube, cache)
         self.queue = WorkQueue(self._reconcile)
-        self.lines = PendingQueue(cache.usage)
         self.ask_zones: Callable[[str], None] = lambda _: None
         self.observers: list[Callable[[Job, JobStatus, JobStatus], None]] = []  # told each status: before and after
 
     async def _reconcile(self, key: str) -> None:
+        try:
+            await self._pass(key)
+        except Exception as error:
+            with suppress(*FAILURES, NotLeader):
+                await self._show_error(key, error)
+            raise
+        if self._errors.pop(key, None):
+            self.queue.wake(key, urgent=False)
+
+    async def _show_error(self, key: str, error: Exception) -> None:
+        job, message = self._cache[JOBS].views.get(key), _describe(error, self.queue.failures(key))
+        if not job or not message:
+            return
+        before, shown = self._errors.get(key), PassError(job.uid, message, time.time())
+        if await self._put_status(job, with_error(decode(job.status_json), job, shown)):
+            self._errors[key] = shown
+            if not before or before.message != message:
+                self._post(job, Reason.RECONCILE_FAILED, message, warning=True)
+
+    async def _pass(self, key: str) -> None:
         cache = self._cache
         step = self._decide(key, read_live=False)
         if step and step[1].needs_live_read:
@@ -57,14 +83,14 @@ class JobReconciler:
         if not step:
             self._refused.pop(key, None)
             self.queue.forget(key)
-            self._wake_at_low_priority(self.lines.update(key, None))
+            self._wake_at_low_priority(cache.usage.pending.update(key, None))
             return
         job, decided = step
         if decided.needs_live_read:
             self.queue.wake(key)
             return
         # Taken before any write, so that the next job's decision sees it.
-        self._wake_at_low_priority(self.lines.update(key, decided.entry))
+        self._wake_at_low_priority(cache.usage.pending.update(key, decided.entry))
         for machine_type in decided.ask_zones:
             self.ask_zones(machine_type)
         if decided.launch:
@@ -74,7 +100,7 @@ class JobReconciler:
         if not await self._write_status(job, decided.status):
             return
         if decided.accounted:
-            cache.owners.spend(job.uid)
+            cache.owners.mark_accounted(job.uid)
         ongoing = decided.status.attempts and not decided.status.attempts[-1].outcome
         cache.owners.forget(job.uid, keep=(decided.status.job_set, decided.status.record.restarts) if ongoing else None)
         if decided.wake_at is not None:
@@ -96,6 +122,8 @@ class JobReconciler:
         job = self._cache[JOBS].views.get(key)
         if not job or job.deleting:
             return None
+        if found := self._cache[JOBS].unreadable.get(key):
+            raise UnreadableObject(found)
         refused, now = self._refused.get(key), time.time()
         why = refused.why if refused and refused.job == (job.uid, job.generation) and now < refused.until else None
         if refused and why:
@@ -110,7 +138,7 @@ class JobReconciler:
             async for page in self._kube.pages(
                 kind.resource, job.namespace, f"{kind.labels},{labels.JOB_UID}={job.uid}"
             ):
-                present += store.take_page(page)
+                present += store.put_all(page["items"])
                 version = int(page["metadata"]["resourceVersion"])
             store.sweep((key for key in index[job.uid] if key.startswith(job.namespace + "/")), present, version)
 
@@ -146,24 +174,33 @@ class JobReconciler:
         self._refused[job.key] = _Refused((job.uid, job.generation), why, wait, time.time() + wait)
 
     async def _write_status(self, job: Job, status: JobStatus) -> bool:
-        """Whether the status now stored is this one."""
-        store, body = self._cache[JOBS], status.dump()
-        if (encoded := encode_status(body)) == job.status_json:
+        """Returns whether the status that is now stored is this one."""
+        body, error = status.dump(), self._errors.get(job.key)
+        # The error stays until the whole pass has succeeded. Otherwise each retry would write the status twice.
+        if not await self._put_status(job, with_error(body, job, error) if error and error.uid == job.uid else body):
+            return False
+        if self._cache[JOBS].views.get(job.key) is not job:
+            before = job.status()
+            self._announce(job, before, status)
+            for observer in self.observers:
+                observer(job, before, status)
+        return True
+
+    async def _put_status(self, job: Job, body: Json) -> bool:
+        store, encoded = self._cache[JOBS], encode_status(body)
+        if encoded == job.status_json:
             return True
         if not (version := await put_status(store, job.key, body, self._kube)):
             self.queue.wake(job.key)
             return False
         store.set(job.key, replace(job, status_json=encoded), version)
-        before = job.status()
-        self._announce(job, before, status)
-        for observer in self.observers:
-            observer(job, before, status)
         return True
 
-    def _announce(self, job: Job, before: JobStatus, after: JobStatus) -> None:
-        def post(reason: str, message: str, warning: bool) -> None:
-            self._events.post(Event(kinds.JOB, job.namespace, job.name, job.uid, reason, message, warning))
+    def _post(self, job: Job, reason: str, message: str, warning: bool) -> None:
+        self._events.post(Event(kinds.JOB, job.namespace, job.name, job.uid, reason, message, warning))
 
+    def _announce(self, job: Job, before: JobStatus, after: JobStatus) -> None:
+        post = partial(self._post, job)
         known = max((each.number for each in before.attempts if each.outcome), default=0)
         for attempt in after.attempts:
             if attempt.outcome and attempt.number > known and attempt.reason != after.reason:
@@ -188,3 +225,19 @@ class JobReconciler:
             store.put(left)
         else:
             store.drop(f"{job.namespace}/{name}", version)
+
+
+def _describe(error: Exception, earlier_failures: int) -> str:
+    """Returns the message for a job whose pass raised this, or nothing if the error is likely to pass by itself."""
+    if isinstance(error, UnreadableObject):
+        return f"{error} Until then Slicewright leaves this job and its pods as they are."
+    if isinstance(error, ApiError) and earlier_failures >= _REFUSALS_BEFORE_SHOWN:
+        words = error.message.removesuffix(".")
+        return f"The API server refuses a request for this job: {words}. Slicewright keeps trying."
+    if isinstance(error, (*FAILURES, NotLeader)):
+        return ""
+    # The error's own text may quote the job's environment, so it stays in the operator's log.
+    return (
+        f"Slicewright failed on this job with an internal error ({type(error).__name__}), and keeps trying. "
+        "Please report it, with the traceback from the operator's log."
+    )

@@ -5,12 +5,11 @@ from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
-import orjson
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from slicewright.api.reasons import Reason
-from slicewright.api.status import FINAL, JobStatus, Outcome, Phase, chips_in
+from slicewright.api.status import FINAL, JobStatus, Outcome, Phase
 from slicewright.cache.cluster import ClusterCache
 from slicewright.controller.work_queue import WorkQueue
 from slicewright.views.cron import CRONS
@@ -90,13 +89,12 @@ class Metrics:
             self._count(old, -1)
 
     def _count(self, job: Job, sign: int) -> None:
-        status = orjson.loads(job.status_json)
-        if not (phase := status.get("phase")):
+        phase, reason, _, offering, accelerator, chips = job.progress()
+        if not phase:
             return
-        self._jobs[phase, status["reason"] if status.get("reason") in _REASONS else "Other"] += sign
-        if phase in (Phase.QUEUED, Phase.STARTING, Phase.RUNNING) and (held := status.get("resolved")):
-            chips = sign * chips_in(held)
-            key = (phase, held.get("offering", ""), accelerator := held.get("accelerator", ""))
+        self._jobs[phase, reason if reason in _REASONS else "Other"] += sign
+        if phase in (Phase.QUEUED, Phase.STARTING, Phase.RUNNING) and chips:
+            key, chips = (phase, offering, accelerator), sign * chips
             self._chips[key] += chips
             if not self._chips[key]:
                 del self._chips[key]
@@ -122,6 +120,10 @@ class Metrics:
         statuses = (cron.status for cron in self._cache[CRONS].views.values() if cron.status.reason)
         schedules = Tally((each.reason, each.last_result.phase if each.last_result else "None") for each in statuses)
         yield _gauge("schedules", "CronAcceleratorJobs.", ("reason", "last_result"), dict(schedules.items()))
+        unreadable: dict[Labels, int] = {
+            (kind.resource.kind,): len(store.unreadable) for kind, store in self._cache.stores.items()
+        }
+        yield _gauge("unreadable_objects", "Objects that exist and cannot be read.", ("kind",), unreadable)
         failing = self._cache.gke_wanted and bool(self._cache.gke_problem)
         yield _gauge("gke_read_failing", "Whether the last read of the GKE cluster failed.", (), {(): failing})
 

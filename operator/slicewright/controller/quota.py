@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from typing import Any
 
-from slicewright.api import kinds, labels
+from slicewright.api import kinds
 from slicewright.cache.cluster import SETUP, ClusterCache
 from slicewright.controller.events import Event, Events
 from slicewright.controller.triggers import Triggers
@@ -14,7 +14,8 @@ from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.storage.classes import has_disks, plan_classes
 from slicewright.core.storage.retained import plan_retained
 from slicewright.core.storage.scratch import plan_scratch
-from slicewright.kube.connection import ApiError, Kube
+from slicewright.kube.connection import Kube
+from slicewright.kube.wire import ApiError
 from slicewright.views.job import JOBS, Job
 from slicewright.views.jobsets import JOBSETS, JobSet
 from slicewright.views.kueue import FLAVORS
@@ -37,6 +38,9 @@ class QuotaReconciler:
         self.queue = WorkQueue(self._reconcile)
         for kind in SETUP:
             cache[kind].listeners.append(partial(self._on_change, kind))
+            cache[kind].unreadable_listeners.append(lambda *_: self.wake())
+        for store in cache.stores.values():
+            store.listed_listeners.append(self.wake)
         cache[WORKLOADS].listeners.append(self._on_workload)
         cache[JOBS].listeners.append(self._on_job)
         cache[JOBSETS].listeners.append(self._on_job)
@@ -128,13 +132,11 @@ class QuotaReconciler:
                 flavor.name,
                 flavor.uid,
                 "CannotAdopt",
-                frozen + ", ".join(sorted(topology_labels)),
+                frozen + ", ".join(flavor.topology_labels),
                 True,
             )
             for flavor in snapshot[FLAVORS].values()
-            if flavor.adopt
-            and flavor.topology
-            and (topology_labels := list(filter(labels.is_topology_label, flavor.node_labels)))
+            if flavor.adopt and flavor.topology and flavor.topology_labels
         }
         for event in sorted(events - self._reported, key=lambda event: event.name):
             log.warning("%s %s: %s", event.resource.kind, event.name, event.message)

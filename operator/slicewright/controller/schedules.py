@@ -10,14 +10,15 @@ from slicewright.api.kinds import CRON
 from slicewright.api.reasons import Reason
 from slicewright.api.status import Phase
 from slicewright.cache.cluster import SETUP, ClusterCache
-from slicewright.cache.owners import Index
+from slicewright.cache.index import Index
 from slicewright.controller.events import Event, Events
 from slicewright.controller.work_queue import WorkQueue
 from slicewright.controller.writes import put_status, refresh
 from slicewright.core.cron.manifests import scheduled_job
 from slicewright.core.cron.step import BROKEN, CANCELLED, CronStep, State, advance_cron, dry_run
 from slicewright.core.job.lifecycle import Step
-from slicewright.kube.connection import ApiError, Kube
+from slicewright.kube.connection import Kube
+from slicewright.kube.wire import ApiError
 from slicewright.util.times import seconds
 from slicewright.views.cron import CRONS, Cron
 from slicewright.views.job import JOBS, Job
@@ -37,6 +38,7 @@ class ScheduleReconciler:
         self.queue = WorkQueue(self._reconcile)
         self.ask_zones: Callable[[str], None] = lambda _: None
         cache[CRONS].listeners.append(lambda key, *_: self.queue.wake(key))
+        cache[CRONS].unreadable_listeners.append(lambda old, _: self.queue.wake(old.key) if old else None)
         cache[JOBS].listeners.append(self._on_job)
         for kind in SETUP:
             cache[kind].listeners.append(self._on_cluster)
@@ -58,7 +60,7 @@ class ScheduleReconciler:
 
     async def _reconcile(self, key: str) -> None:
         cron = self._cache[CRONS].views.get(key)
-        if not cron or cron.sample.deleting:
+        if not cron or cron.sample.deleting or key in self._cache[CRONS].unreadable:
             self._checked.pop(key, None)
             self.queue.forget(key)
             return
@@ -110,7 +112,7 @@ class ScheduleReconciler:
         sample, jobs = cron.sample, self._cache[JOBS]
         listed: set[str] = set()
         async for page in self._kube.pages(kinds.JOB, sample.namespace, f"{CRON_LABEL}={sample.name}"):
-            listed.update(jobs.take_page(page))
+            listed.update(jobs.put_all(page["items"]))
         for key in set(self._jobs_of[sample.uid]) - listed:
             await refresh(jobs, key, self._kube)
         await refresh(self._cache[CRONS], sample.key, self._kube)

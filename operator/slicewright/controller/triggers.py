@@ -1,26 +1,24 @@
 """Which jobs a change concerns. Waking too many costs only time, since a pass writes only what has changed."""
 
-import orjson
-
-from slicewright.api.status import Phase, chips_in
+from slicewright.api.status import Phase
 from slicewright.cache.cluster import ClusterCache
-from slicewright.controller.jobs import JobReconciler
+from slicewright.controller.work_queue import WorkQueue
 from slicewright.core.planner.pending import QueueEntry
 from slicewright.views.events import WARNING_EVENTS, WarningEvent
 from slicewright.views.job import JOBS, Job
 from slicewright.views.jobsets import JOBSETS, JobSet
 from slicewright.views.nodes import NODES, Node
 from slicewright.views.pods import PODS, Pod
+from slicewright.views.watched import Unreadable
 from slicewright.views.workloads import WORKLOADS, Workload
 
-_SETTLED = tuple(
-    f'"phase":"{phase}"'.encode() for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED, Phase.RUNNING)
-)
+# No change in the cluster's set-up concerns a job in these phases.
+_SETTLED = (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED, Phase.RUNNING)
 
 
 class Triggers:
-    def __init__(self, cache: ClusterCache, jobs: JobReconciler) -> None:
-        self._cache, self._jobs, self._queue = cache, jobs, jobs.queue
+    def __init__(self, cache: ClusterCache, queue: WorkQueue) -> None:
+        self._cache, self._pending, self._queue = cache, cache.usage.pending, queue
         self._keys: dict[str, str] = {}  # by uid
         self._waiting: dict[str, dict[str, None]] = {}  # by namespace: jobs that a change in the cluster may help
         cache[JOBS].listeners.append(self._on_job)
@@ -29,25 +27,27 @@ class Triggers:
         cache[PODS].listeners.append(self._on_pod)
         cache[WARNING_EVENTS].listeners.append(self._on_warning_event)
         cache[NODES].listeners.append(self._on_node)
+        for store in (cache[JOBSETS], cache[WORKLOADS], cache[PODS]):
+            store.unreadable_listeners.append(self._on_unreadable)
 
     def begin(self) -> None:
         """Takes up the jobs that exist. Lines are restored first, so that no message changes for want of them."""
         for job in sorted(self._cache[JOBS].views.values(), key=lambda job: job.created):
-            status = orjson.loads(job.status_json)
-            if status.get("phase") == Phase.QUEUED and (held := status.get("resolved")):
-                self._jobs.lines.update(job.key, QueueEntry(held.get("offering", ""), chips_in(held)))
-            waits = status.get("phase") in (Phase.QUEUED, Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED)
-            self._on_job(job.key, None, job, urgent=not waits or status.get("observedGeneration") != job.generation)
+            progress = job.progress()
+            if progress.phase == Phase.QUEUED and progress.chips:
+                self._pending.update(job.key, QueueEntry(progress.offering, progress.chips))
+            waits = progress.phase in (Phase.QUEUED, Phase.PENDING, Phase.SUCCEEDED, Phase.FAILED)
+            self._on_job(job.key, None, job, urgent=not waits or progress.observed_generation != job.generation)
 
     def wake_waiting(self, namespace: str = "", *, unaffected: frozenset[str] = frozenset()) -> None:
         """`unaffected` are offerings whose lines need not look."""
         for keys in [self._waiting.get(namespace, {})] if namespace else self._waiting.values():
             for key in keys:
-                if self._jobs.lines.offering_of(key) not in unaffected:
+                if self._pending.offering_of(key) not in unaffected:
                     self._queue.wake(key, urgent=False)
 
-    def wake_line(self, offering: str) -> None:
-        for key in self._jobs.lines.concerned(offering):
+    def _wake_queue(self, offering: str) -> None:
+        for key in self._pending.affected_by(offering):
             self._queue.wake(key, urgent=False)
 
     def _wake(self, owner: str, *, urgent: bool = True) -> None:
@@ -59,7 +59,7 @@ class Triggers:
             del self._keys[old.uid]
             self._cache.owners.forget(old.uid)
         namespace = key.partition("/")[0]
-        if new and not any(mark in new.status_json for mark in _SETTLED):
+        if new and new.progress().phase not in _SETTLED:
             self._waiting.setdefault(namespace, {})[key] = None
         elif (keys := self._waiting.get(namespace)) and keys.pop(key, True) is None and not keys:
             del self._waiting[namespace]
@@ -69,6 +69,10 @@ class Triggers:
             not old or not new or (old.uid, old.generation, old.deleting) != (new.uid, new.generation, new.deleting)
         )
         self._queue.wake(key, urgent=urgent and edited and bool(new))
+
+    def _on_unreadable(self, old: Unreadable | None, new: Unreadable | None) -> None:
+        for found in filter(None, (old, new)):
+            self._wake(self._cache.owners.job_uid_of(found))
 
     def _on_jobset(self, _: str, old: JobSet | None, new: JobSet | None) -> None:
         if jobset := new or old:
@@ -87,7 +91,7 @@ class Triggers:
             *quota.administered,
             *(name for name, managed_quota in quota.managed.items() if managed_quota.flavor in flavors),
         ):
-            self.wake_line(offering)
+            self._wake_queue(offering)
 
     def _on_pod(self, _: str, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -104,7 +108,7 @@ class Triggers:
                     node.name: name for name, supply in snapshot.inventory.supplies.items() for node in supply.hosts
                 },
             )
-            self.wake_line(homes.get(pod.node, ""))
+            self._wake_queue(homes.get(pod.node, ""))
 
     def _on_warning_event(self, _: str, _old: WarningEvent | None, new: WarningEvent | None) -> None:
         if new and (jobset := self._cache[JOBSETS].views.get(new.jobset)) and (key := self._keys.get(jobset.owner)):

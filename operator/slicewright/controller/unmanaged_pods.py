@@ -5,6 +5,7 @@ Kueue does not look at a waiting job again when such a pod ends, so the hardware
 
 import asyncio
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from slicewright.api import kinds, labels
@@ -13,12 +14,10 @@ from slicewright.controller.writes import apply
 from slicewright.core.model.write import Write
 from slicewright.core.quota.manifests import requeue_trigger
 from slicewright.kube.connection import Kube
-from slicewright.util.memo import Memo
 from slicewright.util.objects import Json
-from slicewright.views.pods import pod_chips
+from slicewright.views.pods import accelerator_chips
 
 READ_EVERY = 15
-_CHIPS = {labels.TPU_RESOURCE, labels.GPU_RESOURCE}
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,13 @@ class UnmanagedPods:
         self._readings: dict[str, _Reading] = {}
         self._lock = asyncio.Lock()
 
-    async def read(self, nodes: list[str]) -> None:
+    async def read(self, nodes: Iterable[str]) -> None:
         usage = self._cache.usage
         async with self._lock:
             now, remind = time.monotonic(), False
             for node in [node for node, old in self._readings.items() if now - old.at > 3 * READ_EVERY]:
-                del self._readings[node], usage.unmanaged[node]
+                del self._readings[node]
+                usage.set_unmanaged(node, 0)
             for node in nodes:
                 if (old := self._readings.get(node)) and now - old.at < READ_EVERY - 1:
                     continue
@@ -48,7 +48,7 @@ class UnmanagedPods:
                 # A first reading often comes just before Kueue acts by itself.
                 remind |= old is not None and not (old.reminded and old.pods <= uids)
                 self._readings[node] = _Reading(now, uids, reminded=old is not None)
-                usage.unmanaged[node], usage.memo = sum(map(pod_chips, filter(_has_chips, pods))), Memo()
+                usage.set_unmanaged(node, sum(map(accelerator_chips, pods)))
             if remind:
                 body = requeue_trigger()
                 await apply(
@@ -59,7 +59,3 @@ class UnmanagedPods:
         fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
         pages = self._kube.pages(kinds.POD, labels=f"!{labels.JOB_UID}", fields=fields)
         return [pod async for page in pages for pod in page["items"]]
-
-
-def _has_chips(pod: Json) -> bool:
-    return any(_CHIPS & each.get("resources", {}).get("requests", {}).keys() for each in pod["spec"]["containers"])

@@ -9,7 +9,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from slicewright.kube.connection import FAILURES, NotLeader
+from slicewright.kube.connection import NotLeader
+from slicewright.kube.wire import FAILURES
+from slicewright.views.watched import UnreadableObject
 
 log = logging.getLogger(__name__)
 URGENT_WORKERS = 64
@@ -64,7 +66,7 @@ class WorkQueue:
         self._urgent, self._low_priority = _FairQueue(), _FairQueue()
         self._running: dict[str, bool | None] = {}  # whether it was woken meanwhile, and if so whether urgently
         self._timers: dict[str, asyncio.TimerHandle] = {}
-        self._failures: dict[str, int] = {}
+        self._failures: dict[str, tuple[int, str]] = {}  # how many passes in a row have failed, and the last error
         self._pressed_until = 0.0
         self.observers: list[Callable[[float, bool], None]] = []  # told each pass's seconds and whether it failed
 
@@ -89,6 +91,10 @@ class WorkQueue:
     def _ring(self, key: str) -> None:
         del self._timers[key]
         self.wake(key)
+
+    def failures(self, key: str) -> int:
+        """Returns how many of the key's latest passes have failed in a row."""
+        return self._failures.get(key, (0, ""))[0]
 
     def forget(self, key: str) -> None:
         self._failures.pop(key, None)
@@ -136,9 +142,11 @@ class WorkQueue:
             await self._work(key)
             self._failures.pop(key, None)
         except Exception as error:
-            failures = self._failures[key] = self._failures.get(key, 0) + 1
-            expected = isinstance(error, (*FAILURES, NotLeader))
-            log.warning("Could not reconcile %s: %r", key, error, exc_info=not expected, extra={"key": key})
+            failures, before = self.failures(key) + 1, self._failures.get(key)
+            self._failures[key] = failures, repr(error)
+            if not before or before[1] != repr(error):
+                expected = isinstance(error, (*FAILURES, NotLeader, UnreadableObject))
+                log.warning("Could not reconcile %s: %r", key, error, exc_info=not expected, extra={"key": key})
             self.wake_in(key, min(0.1 * 2 ** min(failures, 10), 30))
         for observer in self.observers:
             observer(time.monotonic() - began, key in self._failures)

@@ -5,13 +5,14 @@ from typing import Any
 from slicewright.cache.cluster import ClusterCache
 from slicewright.cache.store import Store
 from slicewright.core.model.write import Write
-from slicewright.kube.connection import ApiError, Kube
+from slicewright.kube.connection import Kube
+from slicewright.kube.wire import ApiError
 from slicewright.util.objects import Json
 
 
 async def apply(write: Write, kube: Kube, cache: ClusterCache) -> None:
     """A create of something that exists, or a delete of something that does not, has done its job."""
-    store = next((each for kind, each in cache.stores.items() if kind.resource == write.resource), None)
+    store = cache.store_for(write.resource.kind)
     key = f"{write.namespace}/{write.name}".lstrip("/")
     # The uid keeps us off an object that someone has made under the same name since we looked.
     uid = getattr(store.views.get(key), "uid", "") if store else ""

@@ -8,13 +8,12 @@ from enum import StrEnum
 
 from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason
-from slicewright.core.inventory.inventory import slice_check
+from slicewright.core.inventory.supplies.cubes import slice_check
 from slicewright.core.model.snapshot import Snapshot
-from slicewright.util.objects import Json
 from slicewright.util.text import count, listed
-from slicewright.util.times import seconds
+from slicewright.views.deployments import Deployment, KueueConfig, Lease
 from slicewright.views.gke import GkeCluster, GoogleProblem
-from slicewright.views.job import JOBS
+from slicewright.views.job import JOBS, JobSummary
 from slicewright.views.jobsets import JOBSETS
 from slicewright.views.kueue import CHECKS, CLUSTER_QUEUES, FLAVORS
 from slicewright.views.nodes import NODES
@@ -43,20 +42,12 @@ class Facts:
     snapshot: Snapshot
     now: float
     unread: Mapping[str, str] = field(default_factory=dict)  # by kind: why
-    jobs: Sequence[Json] = ()
-    deployments: Mapping[str, Json] = field(default_factory=dict)  # Kueue, JobSet and Operator, where found
-    lease: Json | None = None
-    kueue_config: Json | None = None
+    jobs: Sequence[JobSummary] = ()
+    deployments: Mapping[str, Deployment] = field(default_factory=dict)  # Kueue, JobSet and Operator, where found
+    lease: Lease | None = None
+    kueue_config: KueueConfig | None = None
     silent: Mapping[str, str] = field(default_factory=dict)  # Kueue or JobSet: the error of a call to its webhook
     gke: GkeCluster | GoogleProblem | None = None  # Google's answer to the user's own credentials
-
-
-def program_of(deployment: Json) -> str:
-    """Which of the three controllers a Deployment is, if any."""
-    meta = deployment["metadata"]
-    names = {meta["name"].removesuffix("-controller-manager"), (meta.get("labels") or {}).get("app.kubernetes.io/name")}
-    programs = {"kueue": "Kueue", "jobset": "JobSet", labels.MANAGER: "Operator"}
-    return next((program for name, program in programs.items() if name in names), "")
 
 
 def examine(facts: Facts) -> list[Finding]:
@@ -68,6 +59,7 @@ def examine(facts: Facts) -> list[Finding]:
         *_gke(facts),
         *_nodes(facts),
         *_flavors(facts),
+        *_unreadable(facts.snapshot),
     ]
 
 
@@ -76,16 +68,12 @@ def _unknown(topic: str, facts: Facts, *needed: str) -> Finding | None:
     return Finding(Level.UNKNOWN, topic, f"Not checked: {facts.unread[kind]}") if kind else None
 
 
-def _where(deployment: Json) -> str:
-    return f"-n {deployment['metadata']['namespace']} deploy/{deployment['metadata']['name']}"
+def _where(deployment: Deployment) -> str:
+    return f"-n {deployment.namespace} deploy/{deployment.name}"
 
 
-def _containers(deployment: Json) -> list[Json]:
-    return list(deployment["spec"]["template"]["spec"]["containers"])
-
-
-def _down(topic: str, deployment: Json | None) -> Finding | None:
-    if not deployment or deployment.get("status", {}).get("availableReplicas"):
+def _down(topic: str, deployment: Deployment | None) -> Finding | None:
+    if not deployment or deployment.ready:
         return None
     return Finding(Level.ERROR, topic, "None of its pods is ready.", f"See why: kubectl describe {_where(deployment)}")
 
@@ -94,7 +82,7 @@ def _controller(name: str, facts: Facts) -> Iterator[Finding]:
     kind = CLUSTER_QUEUES if name == "Kueue" else JOBSETS
     api, deployment = kind.resource.api_version, facts.deployments.get(name)
     install = f"Install {name} {'.'.join(map(str, OLDEST[name]))} or later."
-    images = [each["image"] for each in _containers(deployment)] if deployment else []
+    images = deployment.images if deployment else ()
     version = next((found for image in images if (found := re.search(r":v?((\d+)\.(\d+)\.\d+)", image))), None)
     if unknown := _unknown(name, facts, *(facts.unread if not facts.snapshot.has(kind) else ())):
         yield unknown
@@ -119,21 +107,20 @@ def _kueue_settings(facts: Facts) -> Iterator[Finding]:
             unknown = _unknown("Kueue", facts, "Deployment", "ConfigMap")
             yield unknown or Finding(Level.UNKNOWN, "Kueue", "Its settings are in no ConfigMap of a Deployment.")
         return
-    flags = " ".join(arg for each in _containers(deployment) for arg in each.get("args", ()))
     edit = f"in Kueue's configuration, then: kubectl rollout restart {_where(deployment)}"
     faults = []
-    if "jobset.x-k8s.io/jobset" not in ((config.get("integrations") or {}).get("frameworks") or ()):
+    if not config.manages_jobsets:
         problem, fix = "Its JobSet integration is off, so no job starts.", "Add jobset.x-k8s.io/jobset to"
         faults.append(Finding(Level.ERROR, "Kueue", problem, f"{fix} integrations.frameworks {edit}"))
     gate = "TopologyAwareScheduling"
-    if (config.get("featureGates") or {}).get(gate) is False or f"{gate}=false" in flags:
+    if not config.topology_aware or any(f"{gate}=false" in arg for arg in deployment.args):
         problem = f"The feature gate {gate} is off, so no job on a fixed pool starts."
         faults.append(Finding(Level.ERROR, "Kueue", problem, f"Turn it on {edit}"))
-    if ((config.get("objectRetentionPolicies") or {}).get("workloads") or {}).get("afterDeactivatedByKueue"):
+    if config.deletes_deactivated:
         problem = "It deletes the JobSets that it deactivates, which fails their jobs."
         fix = f"Remove objectRetentionPolicies.workloads.afterDeactivatedByKueue {edit}"
         faults.append(Finding(Level.WARNING, "Kueue", problem, fix))
-    if (config.get("waitForPodsReady") or {}).get("blockAdmission"):
+    if config.blocks_admission:
         problem = "It starts one job at a time, so a slow scale-up holds up every queue."
         faults.append(Finding(Level.WARNING, "Kueue", problem, f"Turn waitForPodsReady.blockAdmission off {edit}"))
     yield from faults or [Finding(Level.OK, "Kueue", "Its settings suit Slicewright.")]
@@ -142,20 +129,14 @@ def _kueue_settings(facts: Facts) -> Iterator[Finding]:
 def _operator(facts: Facts) -> Iterator[Finding]:
     topic, deployment, snapshot = "Operator", facts.deployments.get("Operator"), facts.snapshot
     look = f"Read its log: kubectl logs {_where(deployment)}" if deployment else "Install the chart, or start it."
-    lease = (facts.lease or {}).get("spec") or {}
-    quiet = facts.now - seconds(lease.get("renewTime"))
-    ignored = [
-        job["metadata"]["name"]
-        for job in facts.jobs
-        if not job.get("status", {}).get("phase")
-        and facts.now - seconds(job["metadata"]["creationTimestamp"]) > _SLOW_SECONDS
-    ]
+    lease = facts.lease
+    ignored = [job.name for job in facts.jobs if not job.progress.phase and facts.now - job.created > _SLOW_SECONDS]
     missing = [f"{each.resource.kind} {each.name}" for each in snapshot.quota.writes if each.body and not facts.unread]
     if not snapshot.has(JOBS) and kinds.JOB.kind not in facts.unread:
         yield Finding(Level.ERROR, topic, "The AcceleratorJob CRD is not installed.", "Install the chart.")
     elif down := _down(topic, deployment):
         yield down
-    elif deployment and lease and quiet > lease.get("leaseDurationSeconds", 15) + _SLOW_SECONDS:
+    elif deployment and lease and (quiet := facts.now - lease.renewed) > lease.duration + _SLOW_SECONDS:
         yield Finding(Level.ERROR, topic, f"No replica has held its Lease for {quiet:.0f} s.", look)
     elif ignored:
         yield Finding(Level.ERROR, topic, f"It has never looked at {listed(ignored, 3)}.", look)
@@ -163,10 +144,8 @@ def _operator(facts: Facts) -> Iterator[Finding]:
         level = Level.WARNING if deployment else Level.ERROR
         yield Finding(level, topic, f"It has not made the {listed(missing, 2)} that the nodes call for.", look)
     elif deployment:
-        leader = f", and {lease['holderIdentity']} leads" if lease.get("holderIdentity") else ""
-        yield Finding(
-            Level.OK, topic, f"It has {count(deployment['status']['availableReplicas'], 'pod')} ready{leader}."
-        )
+        leader = f", and {lease.holder} leads" if lease and lease.holder else ""
+        yield Finding(Level.OK, topic, f"It has {count(deployment.ready, 'pod')} ready{leader}.")
     elif any(flavor.ours for flavor in snapshot[FLAVORS].values()) and not facts.unread:
         yield Finding(Level.OK, topic, "Queues and jobs are up to date. It has no Deployment, so it runs elsewhere.")
     else:
@@ -176,14 +155,14 @@ def _operator(facts: Facts) -> Iterator[Finding]:
 
 def _gke(facts: Facts) -> Iterator[Finding]:
     deployment, known = facts.deployments.get("Operator"), facts.snapshot.inventory.gke
-    flags = [arg for each in _containers(deployment) for arg in each.get("args", ())] if deployment else []
-    blind = next((job for job in facts.jobs if job.get("status", {}).get("reason") == Reason.INVENTORY_UNKNOWN), None)
+    flags = deployment.args if deployment else ()
+    blind = next((job for job in facts.jobs if job.progress.reason == Reason.INVENTORY_UNKNOWN), None)
     if isinstance(facts.gke, GoogleProblem):
         yield Finding(Level.ERROR, "GKE", f"Your credentials cannot read it ({facts.gke.cause}).", facts.gke.message)
     elif facts.gke:
         yield Finding(Level.OK, "GKE", f"Your credentials read {count(len(facts.gke.pools), 'node pool')}.")
     if blind:
-        yield Finding(Level.ERROR, "GKE", "The operator cannot read the cluster.", blind["status"].get("message", ""))
+        yield Finding(Level.ERROR, "GKE", "The operator cannot read the cluster.", blind.message)
     elif known:
         yield Finding(
             Level.OK, "GKE", f"The operator has read it, and knows {count(len(known.pools), 'pool')} that scale."
@@ -228,9 +207,7 @@ def _flavors(facts: Facts) -> Iterator[Finding]:
         yield from filter(None, [_unknown("Flavors", facts, *facts.unread)])
         return
     for name, flavor in sorted(snapshot[FLAVORS].items()):
-        topology_labels = [
-            f"{key}={value}" for key, value in sorted(flavor.node_labels.items()) if labels.is_topology_label(key)
-        ]
+        topology_labels = [f"{key}={value}" for key, value in flavor.topology_labels.items()]
         if topology_labels and not flavor.ours:
             fix = f"kubectl label resourceflavor {name} {labels.ADOPT}=true"
             if flavor.topology:
@@ -247,3 +224,9 @@ def _flavors(facts: Facts) -> Iterator[Finding]:
     yield from faults or [
         Finding(Level.OK, "Flavors", f"{count(len(snapshot[FLAVORS]), 'flavor')}, and none caps a job.")
     ]
+
+
+def _unreadable(snapshot: Snapshot) -> Iterator[Finding]:
+    for objects in snapshot.unreadable.values():
+        for found in objects.values():
+            yield Finding(Level.WARNING, "Objects", found.message)

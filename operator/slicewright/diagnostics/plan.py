@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from slicewright.api import labels
-from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import Bookkeeping
 from slicewright.core.job.why_queued import why_queued
@@ -12,9 +10,9 @@ from slicewright.core.model.placement import Placement
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.write import Write
-from slicewright.core.placement import fit as room
+from slicewright.core.placement.fit import free_units, has_room
 from slicewright.core.placement.placements import missing_prerequisite, placements
-from slicewright.core.planner.choice import in_order_of_preference, launch
+from slicewright.core.planner.choice import build_first, in_order_of_preference
 from slicewright.core.request.hardware import describe, hardware_requests
 from slicewright.util.text import count
 from slicewright.views.job import Job
@@ -43,14 +41,7 @@ class Plan:
     message: str
     placement: Placement | None = None
     writes: tuple[Write, ...] = ()
-
-    @property
-    def notes(self) -> list[str]:
-        """The warnings that the job would carry."""
-        if not self.writes or not (jobset := self.writes[-1].body):
-            return []
-        attempt_spec = AttemptSpec.model_validate_json(jobset["metadata"]["annotations"][labels.ATTEMPT_SPEC])
-        return [message for _, message in attempt_spec.warnings.values()]
+    notes: tuple[str, ...] = ()  # the warnings that the job would carry
 
 
 def plan(job: Job, snapshot: Snapshot, unread: str = "") -> Plan:
@@ -83,7 +74,7 @@ def _choice(job: Job, request: HardwareRequest, snapshot: Snapshot) -> Plan:
     found = missing_prerequisite(job, snapshot) or placements(job, request, bookkeeping, snapshot)
     if isinstance(found, Refusal):
         return _refused(found)
-    chosen = launch(job, in_order_of_preference(job, found, bookkeeping, snapshot), bookkeeping, snapshot)
+    chosen = build_first(job, in_order_of_preference(job, found, bookkeeping, snapshot), bookkeeping, snapshot)
     if isinstance(chosen, Refusal):
         return _refused(chosen)
     placement = chosen.placement
@@ -91,19 +82,20 @@ def _choice(job: Job, request: HardwareRequest, snapshot: Snapshot) -> Plan:
     if why.reason in (Reason.WAITING_FOR_KUEUE, Reason.HARDWARE_BUSY):
         why = _their_quota(placement, snapshot) or why
     verdict = _with_room(job, placement, snapshot) if why.reason == Reason.WAITING_FOR_KUEUE else _refused(why)
-    return replace(verdict, placement=placement, writes=chosen.writes)
+    notes = tuple(message for _, message in chosen.spec.warnings.values())
+    return replace(verdict, placement=placement, writes=chosen.writes, notes=notes)
 
 
 def _with_room(job: Job, placement: Placement, snapshot: Snapshot) -> Plan:
     candidate = placement.candidate
-    free, total = room.free(candidate, snapshot), room.total(candidate, snapshot)
-    message = f"The job needs {room.wanted(candidate)}, and {free} of {total} are free"
-    if not room.has_room(candidate, snapshot, job.key):
-        ahead = count(len(snapshot.usage.lines[candidate.offering.id]), "job")
+    free, total = free_units(candidate, snapshot), candidate.total
+    message = f"The job needs {candidate.description}, and {free} of {total} are free"
+    if not has_room(candidate, snapshot, job.key):
+        ahead = count(len(snapshot.usage.pending[candidate.offering.id]), "job")
         return Plan(fit=Fit.LATER, reason=Reason.HARDWARE_BUSY, message=f"{message}, with {ahead} ahead of it.")
     if job.spec.suspend:
         return Plan(fit=Fit.NOW, reason=Reason.SUSPENDED, message=f"{message}. It is suspended, so it will not start.")
-    more = " or can be made, if Google has them in stock" if candidate.offering.scalable else ""
+    more = " or can be made, if Google has them in stock" if candidate.supply.creates_nodes else ""
     return Plan(fit=Fit.NOW, reason="Fits", message=f"{message}{more}.")
 
 
@@ -114,7 +106,7 @@ def _their_quota(placement: Placement, snapshot: Snapshot) -> Refusal | None:
     if assignment.ours or not queue:
         return None
     if not assignment.flavor:
-        problem = f"The ClusterQueue {queue.name} has no flavor for {room.wanted(candidate)}."
+        problem = f"The ClusterQueue {queue.name} has no flavor for {candidate.description}."
         return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy="Name another queue.")
     limit, used = (
         queue.quotas[assignment.flavor][candidate.offering.resource],
@@ -122,7 +114,7 @@ def _their_quota(placement: Placement, snapshot: Snapshot) -> Refusal | None:
     )
     if queue.cohort or candidate.chips <= limit - used:
         return None
-    needs = f"The job needs {count(candidate.chips, room.noun(candidate))}, and ClusterQueue {queue.name}"
+    needs = f"The job needs {count(candidate.chips, candidate.chip_name)}, and ClusterQueue {queue.name}"
     if candidate.chips > limit:
         problem = f"{needs} allows {limit:g} at most."
         return Refusal(reason=Reason.EXCEEDS_QUOTA, problem=problem, remedy="Ask for less, or for more quota.")

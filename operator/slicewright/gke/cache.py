@@ -1,52 +1,44 @@
-"""Remembering Google's answers, and for a short while its refusals."""
+"""Remembers Google's answers, and for a short while its refusals."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
+from typing import cast
+
+from async_lru import alru_cache
 
 from slicewright.views.gke import GoogleProblem
 
-FAILURE_SECONDS = 15
-_MOST_KEYS = 4096  # keys can come from jobs
+_MOST_KEYS = 4096  # jobs choose some of the keys
+
+
+class _Refused(Exception):
+    """Carries a problem past the cache of answers, which keeps no exception."""
 
 
 class Cache[T]:
     """Callers of one key share one fetch. Once a key has had an answer, a failed fetch gives that answer again."""
 
     def __init__(
-        self, fetch: Callable[[str], Awaitable[T | GoogleProblem]], seconds: float, clock: Callable[[], float]
+        self, fetch: Callable[[str], Awaitable[T | GoogleProblem]], seconds: float | None, failure_seconds: float
     ) -> None:
         self._fetch = fetch
-        self._seconds = seconds
-        self._clock = clock
-        self._answers: dict[str, tuple[T | GoogleProblem, float]] = {}
-        self._running: dict[str, asyncio.Task[T | GoogleProblem]] = {}
+        self._last_good: dict[str, T] = {}
+        self._answer = alru_cache(_MOST_KEYS, ttl=seconds)(self._fetch_answer)
+        self.get = alru_cache(_MOST_KEYS, ttl=failure_seconds)(self._answer_or_problem)
 
-    async def get(self, key: str) -> T | GoogleProblem:
-        if (known := self._answers.get(key)) and self._clock() < known[1]:
-            return known[0]
-        if key not in self._running:
-            self._running[key] = asyncio.create_task(self._refresh(key))
-        # One caller giving up must not cancel the others.
-        return await asyncio.shield(self._running[key])
-
-    async def _refresh(self, key: str) -> T | GoogleProblem:
-        try:
-            answer = await self._fetch(key)
-        finally:
-            del self._running[key]
-        seconds = self._seconds
-        before = self._answers.pop(key, None)
-        if isinstance(answer, GoogleProblem):
-            seconds = FAILURE_SECONDS
-            if before and not isinstance(before[0], GoogleProblem):
-                answer = before[0]
-        self._answers[key] = (answer, self._clock() + seconds)
-        if len(self._answers) > _MOST_KEYS:
-            del self._answers[next(iter(self._answers))]
+    async def _fetch_answer(self, key: str) -> T:
+        if isinstance(answer := await self._fetch(key), GoogleProblem):
+            raise _Refused(answer)
+        if len(self._last_good) >= _MOST_KEYS:
+            del self._last_good[next(iter(self._last_good))]
+        self._last_good[key] = answer
         return answer
 
+    async def _answer_or_problem(self, key: str) -> T | GoogleProblem:
+        try:
+            return await self._answer(key)
+        except _Refused as refused:
+            return self._last_good.get(key, cast(GoogleProblem, refused.args[0]))
+
     async def close(self) -> None:
-        tasks = list(self._running.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self.get.cache_close()
+        await self._answer.cache_close()

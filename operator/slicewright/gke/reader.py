@@ -3,10 +3,7 @@
 import asyncio
 import importlib
 import logging
-import math
 import re
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -21,6 +18,7 @@ log = logging.getLogger(__name__)
 
 POLICY_SECONDS = 600
 ZONES_SECONDS = 3600
+FAILURE_SECONDS = 15
 
 
 class Google:
@@ -34,14 +32,13 @@ class Google:
         compute_endpoint: str = "",
         gke_timeout: float = 15,
         compute_timeout: float = 5,
-        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._target = parse_target(cluster, gke_endpoint, compute_endpoint)
         self._timeouts = (gke_timeout, compute_timeout)
         self._clients: Clients | None = None
-        self._connection: Cache[Clients] = Cache(self._connect, math.inf, clock)
-        self._policies: Cache[Policy] = Cache(self._read_policy, POLICY_SECONDS, clock)
-        self._zones: Cache[frozenset[str]] = Cache(self._read_zones, ZONES_SECONDS, clock)
+        self._connection: Cache[Clients] = Cache(self._connect, None, FAILURE_SECONDS)
+        self._policies: Cache[Policy] = Cache(self._read_policy, POLICY_SECONDS, FAILURE_SECONDS)
+        self._zones: Cache[frozenset[str]] = Cache(self._read_zones, ZONES_SECONDS, FAILURE_SECONDS)
         self._reported: set[GoogleProblem] = set()
 
     async def read_cluster(self) -> GkeCluster | GoogleProblem:

@@ -5,12 +5,11 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 from urllib.parse import urlencode
 from urllib.request import getproxies
 
 import aiohttp
-import orjson
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
@@ -18,19 +17,11 @@ from kubernetes.aio.config import incluster_config, kube_config
 
 from slicewright.api.kinds import Resource
 from slicewright.kube.impersonation import Headers, impersonation
+from slicewright.kube.wire import PAGE, TIMEOUT, ApiError, decode, pages
 from slicewright.util.objects import Json
 from slicewright.util.text import excerpt
 
-PAGE = 250
-_LONGEST_LINE = 4 * 2**20
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
-
-
-class ApiError(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(f"{status}: {message}")
-        self.status, self.message = status, message
 
 
 class NotLeader(Exception):
@@ -38,28 +29,6 @@ class NotLeader(Exception):
 
 
 ConfigError = config.ConfigException
-# Whatever a request can raise that is the network's or the server's doing.
-FAILURES = (ApiError, aiohttp.ClientError, OSError, TimeoutError)
-
-
-def decode(data: bytes) -> Json:
-    try:
-        return cast(Json, orjson.loads(data))
-    except orjson.JSONDecodeError:
-        return cast(Json, json.loads(data))  # the API server accepts deeper nesting than orjson does
-
-
-async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """Unlike aiohttp's own reader, this cuts a line that is too long and goes on."""
-    rest = b""
-    async for chunk in stream.iter_any():
-        *whole, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
-            whole, rest = [*whole, rest], b""
-        for line in whole:
-            yield line
-    if rest:
-        yield rest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +48,7 @@ class Kube:
         self.proxied = bool(getproxies().keys() - {"no"})
         settings.client_session_kwargs = {"trust_env": self.proxied, "middlewares": [self.impersonate]}
         self.client = ApiClient(settings)
+        self.client.rest_client.maxsize = 0  # no limit, since each watch and each followed log holds a connection
         self.may_write: Callable[[], bool] = lambda: True
 
     @classmethod
@@ -112,7 +82,7 @@ class Kube:
         *,
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: aiohttp.ClientTimeout = _TIMEOUT,
+        timeout: aiohttp.ClientTimeout = TIMEOUT,
     ) -> aiohttp.ClientResponse:
         """The reply with its body unread, for streams. The caller releases it."""
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
@@ -148,7 +118,7 @@ class Kube:
                 raise
             return None
 
-    async def pages(
+    def pages(
         self,
         resource: Resource,
         namespace: str = "",
@@ -157,13 +127,8 @@ class Kube:
         size: int = PAGE,
         **options: Any,
     ) -> AsyncIterator[Json]:
-        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
-        while True:
-            page = await self.request("GET", resource.path(namespace), query=query, **options)
-            yield page
-            if not (token := page["metadata"].get("continue")):
-                return
-            query["continue"] = token
+        query = {"limit": size, "labelSelector": labels, "fieldSelector": fields}
+        return pages(lambda query: self.request("GET", resource.path(namespace), query=query, **options), query)
 
     async def serves(self, resource: Resource) -> bool:
         try:

@@ -18,7 +18,8 @@ from kubernetes.aio.leaderelection.leaderelection import LeaderElection
 from kubernetes.aio.leaderelection.leaderelectionrecord import LeaderElectionRecord
 from kubernetes.aio.leaderelection.resourcelock.leaselock import LeaseLock
 
-from slicewright.kube.connection import FAILURES, Kube, own_namespace
+from slicewright.kube.connection import Kube, own_namespace
+from slicewright.kube.wire import FAILURES
 
 log = logging.getLogger(__name__)
 LEASE = "slicewright"

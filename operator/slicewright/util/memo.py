@@ -13,6 +13,9 @@ class Memo:
     def get[V](self, key: Hashable, compute: Callable[[], V]) -> V:
         if key not in self._results:
             if len(self._results) > 8192:
-                self._results.clear()
+                self.clear()
             self._results[key] = compute()
         return self._results[key]  # type: ignore[no-any-return]
+
+    def clear(self) -> None:
+        self._results.clear()

@@ -24,3 +24,8 @@ def conditions(obj: Json) -> dict[str, Json]:
 
 def holds(found: dict[str, Json], name: str) -> bool:
     return name in found and found[name].get("status") == "True"
+
+
+def version_of(obj: Json) -> int:
+    """Returns the resource version. An object from a file may have none."""
+    return int(obj["metadata"].get("resourceVersion") or 1)

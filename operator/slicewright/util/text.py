@@ -1,6 +1,7 @@
 """Helpers for writing names and messages."""
 
 import re
+from collections.abc import Iterable
 
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
@@ -22,3 +23,8 @@ def count(number: int, noun: str) -> str:
 def listed(items: list[str], limit: int = 8) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more
+
+
+def field_path(root: str, steps: Iterable[int | str]) -> str:
+    """Returns a path such as `spec.volumes[0].name`."""
+    return root + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)

@@ -1,6 +1,8 @@
 """What GKE's API says about a cluster, reduced to what the inventory needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from pydantic import TypeAdapter, ValidationError
 
 from slicewright.api.hardware import Capacity
 from slicewright.util.selectors import Taint
@@ -45,3 +47,20 @@ class GoogleProblem:
 
     cause: str  # PermissionDenied, ApiDisabled, ClusterNotFound, NoCredentials, RateLimited or Unavailable
     message: str
+
+
+_STORED = TypeAdapter(GkeCluster)
+
+
+def encode_gke_answer(answer: GkeCluster) -> str:
+    """Returns the text that a flavor stores. The field names of `GkeCluster` and `Pool` are its keys."""
+    ordered = replace(answer, pools=tuple(sorted(answer.pools, key=lambda pool: pool.name)))
+    return _STORED.dump_json(ordered, exclude_defaults=True).decode()
+
+
+def decode_gke_answer(text: str) -> GkeCluster | None:
+    """Returns None for a damaged text. It is only a copy, which the next answer from GKE replaces."""
+    try:
+        return _STORED.validate_json(text)
+    except ValidationError:
+        return None

@@ -1,9 +1,11 @@
 """The view of an AcceleratorJob. Spec and status are kept as JSON, a tenth of their size as objects."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
+from typing import NamedTuple
 
 import orjson
 from pydantic import ValidationError
@@ -11,7 +13,7 @@ from pydantic import ValidationError
 from slicewright.api import kinds
 from slicewright.api.spec import JobSpec
 from slicewright.api.status import JobStatus
-from slicewright.util.objects import Json, digest
+from slicewright.util.objects import Json, digest, key_of
 from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
 from slicewright.views.watched import WatchedKind
@@ -57,6 +59,57 @@ class Job:
     def status(self) -> JobStatus:
         """A copy that the caller may change."""
         return JobStatus.model_validate_json(self.status_json)
+
+    def progress(self) -> Progress:
+        return read_progress(orjson.loads(self.status_json))
+
+
+class Progress(NamedTuple):
+    """The few fields of a status that loops over thousands of jobs need. Reading them skips validation."""
+
+    phase: str
+    reason: str
+    observed_generation: int
+    offering: str
+    accelerator: str
+    chips: int
+
+
+def read_progress(status: Json) -> Progress:
+    resolved = status.get("resolved") or {}
+    return Progress(
+        phase=status.get("phase", ""),
+        reason=status.get("reason", ""),
+        observed_generation=status.get("observedGeneration", -1),
+        offering=resolved.get("offering", ""),
+        accelerator=resolved.get("accelerator", ""),
+        chips=math.prod(resolved.get(name, 0) for name in ("slices", "hostsPerSlice", "chipsPerHost")),
+    )
+
+
+class JobSummary(NamedTuple):
+    """A job as the commands need it when they look at every job in the cluster."""
+
+    key: str
+    name: str
+    created: float
+    priority: str
+    queued_at: str
+    message: str
+    progress: Progress
+
+
+def read_summary(obj: Json) -> JobSummary:
+    meta, status = obj["metadata"], obj.get("status") or {}
+    return JobSummary(
+        key=key_of(obj),
+        name=meta["name"],
+        created=seconds(meta["creationTimestamp"]),
+        priority=obj["spec"].get("priority", ""),
+        queued_at=(status.get("attempts") or [{}])[-1].get("queuedAt", ""),
+        message=status.get("message", ""),
+        progress=read_progress(status),
+    )
 
 
 def _too_deep(value: object, room: int = MAX_DEPTH) -> bool:

@@ -1,13 +1,16 @@
 """The view of a JobSet that Slicewright made."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from sys import intern
 
+from pydantic import ValidationError
+
 from slicewright.api import kinds, labels
+from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.util.objects import Json, conditions
-from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
-from slicewright.views.watched import WatchedKind
+from slicewright.views.watched import DamagedObject, WatchedKind
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -15,7 +18,7 @@ class JobSet:
     name: str
     uid: str
     owner: str  # the job's uid
-    attempt_spec: str
+    spec_json: str  # kept as text, which is a quarter of its size as objects
     created: float
     priority: str = ""
     suspended: bool = True
@@ -23,21 +26,32 @@ class JobSet:
     restarts: int = 0
     result: str = ""  # Completed or Failed
     ended: float = 0
-    message: str = ""
+
+    @property
+    def spec(self) -> AttemptSpec:
+        return _parse(self.spec_json)
+
+
+_parse = lru_cache(maxsize=256)(AttemptSpec.model_validate_json)
 
 
 def read_jobset(obj: Json) -> JobSet | None:
     meta, status = obj["metadata"], obj.get("status") or {}
-    attempt_spec = (meta.get("annotations") or {}).get(labels.ATTEMPT_SPEC)
-    owner = (meta.get("labels") or {}).get(labels.JOB_UID)
-    if not attempt_spec or not owner:
+    if not (owner := (meta.get("labels") or {}).get(labels.JOB_UID)):
         return None
+    spec_json = (meta.get("annotations") or {}).get(labels.ATTEMPT_SPEC, "")
+    try:
+        _parse(spec_json)
+    except ValidationError:
+        raise DamagedObject(
+            f"its annotation {labels.ATTEMPT_SPEC} is {'damaged' if spec_json else 'missing'}"
+        ) from None
     end = conditions(obj).get(status.get("terminalState", ""), {})
     return JobSet(
         name=meta["name"],
         uid=meta["uid"],
         owner=owner,
-        attempt_spec=intern(attempt_spec),
+        spec_json=intern(spec_json),
         created=seconds(meta["creationTimestamp"]),
         priority=meta["labels"].get(labels.PRIORITY_CLASS, ""),
         suspended=bool(obj["spec"].get("suspend")),
@@ -45,7 +59,6 @@ def read_jobset(obj: Json) -> JobSet | None:
         restarts=status.get("restarts", 0),
         result=status.get("terminalState", ""),
         ended=seconds(end.get("lastTransitionTime")),
-        message=excerpt(end.get("message", "")),
     )
 
 

@@ -42,6 +42,11 @@ class Flavor(Owned):
     adopt: bool = False
     gke_answer: str = ""
 
+    @property
+    def topology_labels(self) -> dict[str, str]:
+        """The node labels that confine the flavor's jobs to one shape, pool, slice or block."""
+        return {key: value for key, value in sorted(self.node_labels.items()) if labels.is_topology_label(key)}
+
 
 def read_flavor(obj: Json) -> Flavor:
     spec, meta = obj.get("spec") or {}, obj["metadata"]

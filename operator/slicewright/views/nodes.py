@@ -36,6 +36,10 @@ class Node:
     def chips(self, resource: str) -> int:
         return math.ceil(self.allocatable.get(resource, 0))
 
+    def has_healthy_partition(self, level: str) -> bool:
+        """Returns whether GKE lets jobs use the partition of this level that the node is in."""
+        return self.labels.get(labels.state_key(level)) not in labels.BAD_PARTITION_STATES
+
 
 def read_taints(taints: list[Json] | None) -> tuple[Taint, ...]:
     """The taints that keep pods away."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sys import intern
 
 from slicewright.api import kinds, labels
+from slicewright.api.names import MAIN, WORKER
 from slicewright.util.objects import Json, conditions, holds
 from slicewright.util.quantities import quantity
 from slicewright.util.text import excerpt
@@ -16,6 +17,12 @@ CHIP_RESOURCES = (labels.TPU_RESOURCE, labels.GPU_RESOURCE, "cpu")
 
 def chips_among(resources: Json) -> int:
     return next((math.ceil(quantity(resources[name])) for name in CHIP_RESOURCES if name in resources), 0)
+
+
+def accelerator_chips(pod: Json) -> int:
+    """Returns the TPU chips or GPUs that any pod asks for, whoever made it."""
+    asked = (each.get("resources", {}).get("requests", {}).keys() for each in pod["spec"]["containers"])
+    return pod_chips(pod) if any({labels.TPU_RESOURCE, labels.GPU_RESOURCE} & names for names in asked) else 0
 
 
 def pod_chips(pod: Json) -> int:
@@ -41,7 +48,7 @@ class Pod:
     jobset: str = ""
     restart: int = 0
     group: str = ""  # the child Job: one slice
-    worker: bool = True
+    role: str = WORKER
     node: str = ""
     sent_to: str = ""  # the host name that Kueue chose
     chips: int = 0
@@ -80,7 +87,7 @@ def read_pod(obj: Json) -> Pod | None:
     for container in (status.get("initContainerStatuses") or []) + (status.get("containerStatuses") or []):
         state = container.get("state") or {}
         if (end := state.get("terminated")) and container["name"] not in sidecars:
-            main_done |= container["name"] == "main"
+            main_done |= container["name"] == MAIN
             if end["exitCode"]:
                 exits.append(_exit(container["name"], end))
         elif (wait := state.get("waiting")) and wait.get("reason") not in ("ContainerCreating", "PodInitializing"):
@@ -94,7 +101,7 @@ def read_pod(obj: Json) -> Pod | None:
         jobset=intern(marks.get(labels.JOBSET_NAME, "")),
         restart=int(marks[labels.RESTART]),
         group=intern(marks.get("batch.kubernetes.io/job-name", "")),
-        worker=marks.get(labels.REPLICATED_JOB) == "worker",
+        role=intern(marks.get(labels.REPLICATED_JOB, "")),
         node=spec.get("nodeName", ""),
         sent_to=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
         chips=pod_chips(obj),

@@ -7,11 +7,11 @@ from slicewright.api import kinds, labels
 from slicewright.api.disks import (
     CLASS_PREFIX,
     DISK_DRIVER,
-    IDENTITY_LABELS,
     PROVISIONING_SUFFIX,
     SELECTED_NODE,
     VOLUME_LABEL,
     DiskIdentity,
+    disk_identity,
 )
 from slicewright.api.kinds import CLAIM, DISK, STORAGE_CLASS, Resource
 from slicewright.util.objects import Json
@@ -36,7 +36,7 @@ class Claim:
     deleting: bool = False
     node: str = ""  # where the scheduler wants its disk
     identity: DiskIdentity | None = None  # of a pod's claim for a retained disk
-    order: bool = False  # we made it, to have a retained disk made
+    provisions_disk: bool = False  # we made it, to have a retained disk made
     scratch_of: str = ""  # the uid of the pod whose scratch disk it has
 
 
@@ -65,7 +65,7 @@ def read_claim(obj: Json) -> Claim | None:
         deleting="deletionTimestamp" in meta,
         node=(meta.get("annotations") or {}).get(SELECTED_NODE, ""),
         identity=identity,
-        order=ours and meta["name"].endswith(PROVISIONING_SUFFIX),
+        provisions_disk=ours and meta["name"].endswith(PROVISIONING_SUFFIX),
         scratch_of=pod.get("uid", "") if scratch else "",
     )
 
@@ -89,7 +89,7 @@ class Disk:
 def read_disk(obj: Json) -> Disk | None:
     meta, spec = obj["metadata"], obj["spec"]
     marks, claim = meta.get("labels") or {}, spec.get("claimRef") or {}
-    identity = DiskIdentity(*(marks[key] for key in IDENTITY_LABELS)) if marks.keys() >= set(IDENTITY_LABELS) else None
+    identity = disk_identity(marks)
     storage_class = spec.get("storageClassName", "")
     scratch = (
         storage_class.startswith(CLASS_PREFIX)

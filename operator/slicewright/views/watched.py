@@ -1,21 +1,81 @@
 """Describes a kind that is watched, and an object of it that could not be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from slicewright.api.kinds import Resource
-from slicewright.util.objects import Json
+from slicewright.util.objects import Json, key_of
+from slicewright.util.text import excerpt
 
 
 @dataclass(frozen=True, eq=False)
 class WatchedKind[V]:
-    """A watched kind. `read` keeps only what decisions need, so that any other change wakes nothing."""
+    """`read` keeps only what decisions need, so that no other change wakes them. It returns None to skip an object."""
 
     resource: Resource
     read: Callable[[Json], V | None]
     labels: str = ""
     fields: str = ""
 
+    def view(self, obj: Json) -> V | Unreadable | None:
+        try:
+            return self.read(obj)
+        # Anyone may write an object, so whatever it makes a reader raise must stop with that object.
+        except Exception as error:
+            return _unreadable(self.resource, obj, error)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Unreadable:
+    """An object that exists and whose content makes no sense. Its metadata still tells whose it is."""
+
+    resource: Resource
+    key: str
+    uid: str
+    labels: Mapping[str, str]
+    owners: tuple[str, ...]  # uids
+    problem: str
+
+    @property
+    def message(self) -> str:
+        return f"The {self.resource.kind} {self.key} cannot be read: {self.problem}. Repair it or delete it."
+
+
+class UnreadableObject(Exception):
+    """A decision depends on an object that cannot be read, so it cannot be made."""
+
+    def __init__(self, found: Unreadable) -> None:
+        super().__init__(found.message)
+
+
+class DamagedObject(ValueError):
+    """A reader raises this to name what is wrong with an object, in words for its owner."""
+
+
+def _unreadable(resource: Resource, obj: Json, error: Exception) -> Unreadable:
+    meta = obj["metadata"]
+    # An error's own text may quote the object, and with it a job's environment, so only field names are passed on.
+    match error:
+        case DamagedObject():
+            problem = str(error)
+        case ValidationError():
+            problem = f"its field {'.'.join(map(str, error.errors()[0]['loc']))} is not valid"
+        case KeyError():
+            problem = f"it lacks the field {error}"
+        case _:
+            problem = f"a field has an unexpected form ({type(error).__name__})"
+    return Unreadable(
+        resource=resource,
+        key=key_of(obj),
+        uid=meta.get("uid", ""),
+        labels=meta.get("labels") or {},
+        owners=tuple(each["uid"] for each in meta.get("ownerReferences") or ()),
+        problem=excerpt(problem, 200),
+    )
+
 
 def exists(_: Json) -> bool:
+    """The reader of a kind of which only the names matter."""
     return True

@@ -11,11 +11,12 @@ from enum import StrEnum
 from slicewright.api.cron import CronStatus, Result
 from slicewright.api.reasons import Reason
 from slicewright.api.source import shipped
-from slicewright.api.status import FINAL, Condition, JobStatus, Phase
+from slicewright.api.status import FINAL, JobStatus, Phase
 from slicewright.core.cron.manifests import job_name, scheduled_job, tick_of
 from slicewright.core.cron.times import Schedule, read_schedule
 from slicewright.core.job.lifecycle import Step, advance
 from slicewright.core.model.children import Children
+from slicewright.core.model.conditions import updated_conditions
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.util.objects import Json
 from slicewright.util.text import listed
@@ -165,15 +166,4 @@ def _finish(cron: Cron, status: CronStatus, state: State, message: str, trial: J
         truths["JobWouldWait"] = (True, trial.reason, trial.message)
         message += f" A job that was created now would wait: {trial.message}"
     status.observed_generation, status.reason, status.message = cron.sample.generation, str(state), message
-    since = {(each.type, each.status): each.last_transition_time for each in status.conditions}
-    status.conditions = [
-        Condition(
-            type=name,
-            status=str(true),
-            reason=reason,
-            message=text,
-            last_transition_time=since.get((name, str(true))) or stamp(now),
-            observed_generation=cron.sample.generation,
-        )
-        for name, (true, reason, text) in truths.items()
-    ]
+    status.conditions = updated_conditions(status.conditions, truths, cron.sample.generation, now)

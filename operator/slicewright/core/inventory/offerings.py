@@ -135,17 +135,19 @@ def template_node(pool: Pool) -> Node:
     return Node(name=pool.name, labels=found, taints=pool.taints, allocatable=allocatable)
 
 
-def pin(offering: Offering, node_labels: Mapping[str, str]) -> tuple[dict[str, str], list[Json]]:
-    """The selector and affinity terms that match this offering's nodes and no others.
-
-    Most offerings differ by labels that they lack, which a selector cannot say.
-    """
+def node_selector(offering: Offering) -> dict[str, str]:
+    """Returns the labels that name the offering's hardware."""
     selector = {labels.MACHINE_TYPE: offering.machine_type, labels.TOPOLOGY: offering.topology}
     if offering.kind != Kind.CPU:
         selector[NAME_KEYS[offering.kind]] = offering.accelerator
-    selector = {key: value for key, value in selector.items() if value} | dict(node_labels)
-    if offering.supply_kind == SupplyKind.AUTOSCALED:
-        return selector, []  # its pools are named, whatever else GKE puts on their nodes
+    return {key: value for key, value in selector.items() if value}
+
+
+def distinguishing_terms(offering: Offering, node_labels: Mapping[str, str]) -> list[Json]:
+    """Returns affinity terms that rule out nodes with another capacity, reservation or kind of GPU sharing.
+
+    Most offerings differ by the labels that they lack, which a node selector cannot express.
+    """
     terms = [term(level, "Exists") for level in offering.levels if level not in (labels.POOL, labels.HOSTNAME)]
     for flag in CAPACITY_FLAGS:
         if flag in node_labels:
@@ -161,9 +163,7 @@ def pin(offering: Offering, node_labels: Mapping[str, str]) -> tuple[dict[str, s
         terms += _absent(node_labels, *_SHARES)
     if offering.kind == Kind.CPU:
         terms += _absent({}, labels.GPU_ACCELERATOR)
-    if not offering.machine_type and offering.supply_kind != SupplyKind.PROVISIONED:
-        terms += _absent({}, labels.MACHINE_TYPE)
-    return selector, terms
+    return terms
 
 
 def _absent(node_labels: Mapping[str, str], *keys: str) -> list[Json]:

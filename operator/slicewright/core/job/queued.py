@@ -1,218 +1,148 @@
-"""A job that does not run yet: giving it a JobSet, moving it among its choices, and saying why it waits."""
+"""The handler of a queued job: it says why the job waits, and moves it to other hardware when that is better."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from slicewright.api import kinds, labels
-from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import Outcome, Phase
+from slicewright.core.job.choices import Choices
+from slicewright.core.job.context import Effects, JobContext
+from slicewright.core.job.edits import valid_requests
 from slicewright.core.job.status import StatusBuilder
 from slicewright.core.job.why_queued import checks_pending, hosts_to_inspect, why_queued
 from slicewright.core.model.placement import Placement
 from slicewright.core.model.request import HardwareRequest
-from slicewright.core.model.snapshot import Snapshot
-from slicewright.core.model.write import Write
-from slicewright.core.placement import fit as room
+from slicewright.core.placement.fit import free_units
 from slicewright.core.placement.placements import missing_prerequisite, placements
-from slicewright.core.placement.zones import check_zones, machine_types
-from slicewright.core.planner.choice import Launch, idle_alternative, in_order_of_preference, launch, local_queue
-from slicewright.core.planner.pending import SHORT_QUEUE, QueueEntry
+from slicewright.core.planner.choice import idle_alternative, missing_local_queue, queue_entry
+from slicewright.core.planner.pending import SHORT_QUEUE
 from slicewright.core.request.hardware import describe
-from slicewright.core.workload.build import outdated, summary
+from slicewright.core.workload.build import hardware_summary, is_outdated
 from slicewright.util.times import stamp
-from slicewright.views.jobsets import JobSet
 from slicewright.views.workloads import Workload
 
+_ORDINARY_WAITS = (Reason.HARDWARE_BUSY, Reason.WAITING_FOR_KUEUE)
+_KUEUE_ANSWERS_WITHIN = 10  # seconds
 
-@dataclass
-class Waiter:
-    builder: StatusBuilder
-    snapshot: Snapshot
-    requests: tuple[HardwareRequest, ...]
-    writes: tuple[Write, ...] = ()
-    entry: QueueEntry | None = None
-    ask_zones: list[str] = field(default_factory=list)
-    ask_hosts: list[str] = field(default_factory=list)
 
-    @property
-    def request(self) -> HardwareRequest:
-        return self.requests[self.builder.bookkeeping.choice % len(self.requests)]
+def queued(context: JobContext) -> Effects:
+    requests = valid_requests(context)
+    return await_hardware(context, requests) if requests else Effects()
 
-    def _overdue(self) -> bool:
-        bookkeeping = self.builder.bookkeeping
-        bookkeeping.choice_since = bookkeeping.choice_since or stamp(self.builder.now)
-        return self.builder.due(bookkeeping.choice_since, self.builder.job.spec.fallback_after_seconds + 1)
 
-    def _next_choice(self) -> None:
-        bookkeeping = self.builder.bookkeeping
-        bookkeeping.choice = (bookkeeping.choice + 1) % len(self.requests)
-        bookkeeping.choice_since, bookkeeping.passed = stamp(self.builder.now), []
+def await_hardware(context: JobContext, requests: tuple[HardwareRequest, ...]) -> Effects:
+    """Keeps a JobSet that has no quota yet, or has quota and no nodes, on the best hardware that the job allows."""
+    job, builder, snapshot, tracker = context.job, context.builder, context.snapshot, context.attempt
+    choices, workload, resolved = Choices(requests, builder), context.children.workload, tracker.spec.resolved
+    admitted = bool(builder.open and builder.open.admitted_at)
+    found = placements(job, choices.current, builder.bookkeeping, snapshot, resolved)
+    refusal, possible = (found, []) if isinstance(found, Refusal) else (None, found)
+    wait = _Wait(
+        context=context,
+        choices=choices,
+        possible=possible,
+        refusal=refusal,
+        current=next((each for each in possible if each.candidate.offering.id == resolved.offering), None),
+        has_quota=admitted or bool(workload and workload.usage),
+    )
+    if why := wait.why_jobset_is_stale():
+        builder.release(Reason.MOVED, why)
+        return Effects()
+    choices.check_zones(snapshot)
+    effects = Effects(ask_hosts=() if admitted else wait.explain())
+    if wait.current and not wait.has_quota:
+        upkeep = tuple(missing_local_queue(job, wait.current.assignment))
+        effects = replace(effects, upkeep=upkeep, entry=queue_entry(wait.current, possible))
+    if target := wait.move():
+        return Effects(entry=queue_entry(target, possible))
+    if builder.open:
+        choices.mention_next()
+    return effects
 
-    def _stand_in_line(self, placement: Placement, found: list[Placement]) -> None:
-        held = placement.candidate.offering.id
-        others = tuple(each.candidate.offering.id for each in found if each.candidate.offering.id != held)
-        self.entry = QueueEntry(held, placement.candidate.chips, others)
 
-    def start(self) -> None:
-        """For a job with no JobSet."""
-        builder, job, snapshot = self.builder, self.builder.job, self.snapshot
-        builder.status.resolved, builder.status.hardware, builder.status.job_set = None, "", ""
-        builder.status.wanted_pods = 0
-        if refusal := missing_prerequisite(job, snapshot) or self._zones():
-            builder.explain(Phase.PENDING, refusal)
-            return
-        result = self._try()
-        if isinstance(result, Refusal) and not result.final and len(self.requests) > 1 and self._overdue():
-            self._next_choice()
-            result = self._try()
-        if isinstance(result, Refusal):
-            builder.explain(Phase.PENDING, result)
-            self._mention_fallback()
-        else:
-            self.writes = result.writes
+@dataclass(frozen=True, kw_only=True)
+class _Wait:
+    context: JobContext
+    choices: Choices
+    possible: list[Placement]
+    refusal: Refusal | None  # why no placement is possible
+    current: Placement | None  # the JobSet's own placement, if it is still possible
+    has_quota: bool
 
-    def _zones(self) -> Refusal | None:
-        """Fails the job only if none of its choices is possible."""
-        found = [check_zones(request, self.snapshot) for request in self.requests]
-        self.ask_zones = [name for request in self.requests for name in machine_types(request, self.snapshot)]
-        bookkeeping = self.builder.bookkeeping
-        for _ in found:
-            current = found[bookkeeping.choice % len(found)]
-            if not (isinstance(current, Refusal) and current.final):
-                break
-            bookkeeping.choice = (bookkeeping.choice + 1) % len(found)
-        return self._note_zones(found[bookkeeping.choice % len(found)])
+    def why_jobset_is_stale(self) -> str:
+        """Returns why the JobSet must be replaced, or nothing if it may go on waiting."""
+        job, snapshot, tracker = self.context.job, self.context.snapshot, self.context.attempt
+        edited = tracker.spec.place != self.context.builder.bookkeeping.place
+        problem = self.refusal.reason if self.refusal else None
+        if (edited or not self.has_quota) and problem != Reason.INVENTORY_UNKNOWN:
+            # While a slice is being repaired, the job keeps its place in the queue.
+            repairing = not edited and problem in (Reason.EXCEEDS_CAPACITY, Reason.QUEUE_NOT_READY)
+            if is_outdated(job, self.current, snapshot, tracker.spec) if self.current else not repairing:
+                return "The job was edited." if edited else "The hardware or its queue changed."
+        if self.has_quota:
+            return ""
+        if missing := missing_prerequisite(job, snapshot):
+            return missing.problem
+        if tracker.jobset.priority and not job.spec.priority:
+            return "The job's priority was removed, which Kueue does not allow in place."
+        return ""
 
-    def _note_zones(self, result: Refusal | str) -> Refusal | None:
-        if result and isinstance(result, str):
-            self.builder.warnings["ZonesUnchecked"] = ("CheckFailed", f"The zones were not checked. {result}")
-        return result if isinstance(result, Refusal) else None
-
-    def _try(self) -> Launch | Refusal:
-        job, bookkeeping = self.builder.job, self.builder.bookkeeping
-        found = placements(job, self.request, bookkeeping, self.snapshot)
-        if isinstance(found, Refusal):
-            return found
-        result = launch(job, in_order_of_preference(job, found, bookkeeping, self.snapshot), bookkeeping, self.snapshot)
-        if isinstance(result, Launch):
-            self._stand_in_line(result.placement, found)
-        return result
-
-    def _mention_fallback(self) -> None:
-        builder = self.builder
-        if len(self.requests) > 1 and not builder.final:
-            following = self.requests[(builder.bookkeeping.choice + 1) % len(self.requests)]
-            wait = builder.job.spec.fallback_after_seconds
-            builder.status.message += f" After {wait} s it tries {describe(following)}."
-            self._overdue()
-
-    def wait(self, jobset: JobSet, attempt_spec: AttemptSpec, workload: Workload | None, *, admitted: bool) -> None:
-        """For a job with a JobSet that has no quota, or has quota and no nodes."""
-        builder, job, snapshot = self.builder, self.builder.job, self.snapshot
-        bookkeeping, held = builder.bookkeeping, attempt_spec.resolved.offering
-        reserved = admitted or bool(workload and workload.usage)
-        found = placements(job, self.request, bookkeeping, snapshot, attempt_spec.resolved)
-        choices = [] if isinstance(found, Refusal) else found
-        mine = next((each for each in choices if each.candidate.offering.id == held), None)
-        unknown = isinstance(found, Refusal) and found.reason == Reason.INVENTORY_UNKNOWN
-        if (not reserved or attempt_spec.place != bookkeeping.place) and not unknown:
-            # While a slice is being repaired the job keeps its place in the queue.
-            repairing = isinstance(found, Refusal) and found.reason in (Reason.EXCEEDS_CAPACITY, Reason.QUEUE_NOT_READY)
-            if (
-                outdated(job, mine, snapshot, attempt_spec)
-                if mine
-                else not (repairing and attempt_spec.place == bookkeeping.place)
-            ):
-                why = (
-                    "The job was edited."
-                    if attempt_spec.place != bookkeeping.place
-                    else "The hardware or its queue changed."
-                )
-                builder.release(Reason.MOVED, why)
-                return
-        self._note_zones(check_zones(self.request, snapshot))
-        if not admitted:
-            self._explain(mine, found, workload)
-        if not reserved and (lack := missing_prerequisite(job, snapshot)):
-            builder.release(Reason.MOVED, lack.problem)
-            return
-        if not reserved and jobset.priority and not job.spec.priority:
-            builder.release(Reason.MOVED, "The job's priority was removed, which Kueue does not allow in place.")
-            return
-        if mine and not reserved:
-            self._stand_in_line(mine, choices)
-            self.writes = tuple(local_queue(job, mine.assignment))
-        self._move_on(mine, choices, workload, reserved)
-        if builder.open:
-            self._mention_fallback()
-
-    def _explain(self, mine: Placement | None, found: list[Placement] | Refusal, workload: Workload | None) -> None:
-        builder, status = self.builder, self.builder.status
-        if mine:
-            why = why_queued(builder.job, mine, workload, self.snapshot)
-            vague = why.reason in (Reason.HARDWARE_BUSY, Reason.WAITING_FOR_KUEUE)
-            if vague and workload and not workload.usage and (workload.pending or builder.due(workload.created, 10)):
-                self.ask_hosts = hosts_to_inspect(builder.job, mine.candidate, workload, self.snapshot)
-        elif isinstance(found, Refusal) and not (workload and workload.checks):
-            why = found
-        elif workload and workload.checks:
-            why = checks_pending(workload)
-        else:
-            why = Refusal(
-                reason=Reason.WAITING_FOR_KUEUE, problem="Quota is reserved, and Kueue is about to start the job."
-            )
-        last = builder.last
-        if (
-            last
-            and last.outcome == Outcome.DISRUPTED
-            and why.reason in (Reason.HARDWARE_BUSY, Reason.WAITING_FOR_KUEUE)
-        ):
-            reason = Reason.PREEMPTED if last.reason == Reason.PREEMPTED else why.reason
-            why = Refusal(reason=reason, problem=f"{last.message} {why.problem}", remedy=why.remedy)
-        line = self.snapshot.usage.lines.get(status.resolved.offering if status.resolved else "", ())
-        same = (status.phase, status.reason, status.observed_generation) == (
-            Phase.QUEUED,
-            why.reason,
-            builder.job.generation,
+    def explain(self) -> tuple[str, ...]:
+        """Says why the job is queued. Returns the nodes whose other pods could give a better explanation."""
+        job, builder, snapshot = self.context.job, self.context.builder, self.context.snapshot
+        workload, last, why = self.context.children.workload, builder.last, self._why_queued()
+        hosts: tuple[str, ...] = ()
+        if why.reason in _ORDINARY_WAITS:
+            if self.current and workload and _is_turned_down(workload, builder):
+                hosts = tuple(hosts_to_inspect(job, self.current.candidate, workload, snapshot))
+            if last and last.outcome == Outcome.DISRUPTED:
+                reason = Reason.PREEMPTED if last.reason == Reason.PREEMPTED else why.reason
+                why = Refusal(reason=reason, problem=f"{last.message} {why.problem}", remedy=why.remedy)
+        builder.say(Phase.QUEUED, why.reason, why.message)
+        builder.keep_message = (
+            len(snapshot.usage.pending.get(self.context.attempt.spec.resolved.offering, ())) > SHORT_QUEUE
         )
-        message = status.message.partition(" After ")[0] if same and len(line) > SHORT_QUEUE else why.message
-        builder.say(Phase.QUEUED, why.reason, message)
+        return hosts
 
-    def _move_on(
-        self, mine: Placement | None, choices: list[Placement], workload: Workload | None, reserved: bool
-    ) -> None:
-        builder, job, snapshot = self.builder, self.builder.job, self.snapshot
-        bookkeeping, status = builder.bookkeeping, builder.status
-        assert status.resolved
-        held = status.resolved.offering
-        # Kueue gives up on a workload whose provisioning request keeps failing.
+    def _why_queued(self) -> Refusal:
+        workload = self.context.children.workload
+        if self.current:
+            return why_queued(self.context.job, self.current, workload, self.context.snapshot)
+        if workload and workload.checks:
+            return checks_pending(workload)
+        about_to_start = "Quota is reserved, and Kueue is about to start the job."
+        return self.refusal or Refusal(reason=Reason.WAITING_FOR_KUEUE, problem=about_to_start)
+
+    def move(self) -> Placement | None:
+        """Ends the attempt if the job should wait for other hardware. Returns that hardware, if it has room now."""
+        job, builder, snapshot, choices = self.context.job, self.context.builder, self.context.snapshot, self.choices
+        bookkeeping, status, workload = builder.bookkeeping, builder.status, self.context.children.workload
+        held = self.context.attempt.spec.resolved.offering
+        # Kueue gives up on a Workload whose provisioning request keeps failing.
         given_up = bool(workload and not workload.active and workload.eviction.endswith("AdmissionCheck"))
-        if len(self.requests) == 1 and len(choices) <= 1 and not given_up:
-            return
-        overdue = self._overdue() or given_up
-        busy = not reserved and not (mine and room.free(mine.candidate, snapshot) >= room.needed(mine.candidate))
+        if not choices.has_fallbacks and len(self.possible) <= 1 and not given_up:
+            return None
+        overdue = choices.is_overdue() or given_up
+        fits = self.current and free_units(self.current.candidate, snapshot) >= self.current.candidate.needed
+        busy = not self.has_quota and not fits
         waited = f"The job waited {job.spec.fallback_after_seconds} s for {status.hardware} ({status.reason})"
-        if (busy or overdue) and (other := idle_alternative(job, choices, held, bookkeeping, snapshot)):
+        if (busy or overdue) and (target := idle_alternative(job, self.possible, held, bookkeeping, snapshot)):
             why = f"{status.hardware} was busy" if busy else waited
-            builder.release(Reason.MOVED, f"{why}, and {summary(other.candidate)} has room.")
+            builder.release(Reason.MOVED, f"{why}, and {hardware_summary(target.candidate)} has room.")
             bookkeeping.choice_since = stamp(builder.now)
             bookkeeping.passed += [] if busy else [held]
-            self._stand_in_line(other, choices)
-        elif overdue and len(self.requests) > 1:
-            self._next_choice()
-            builder.release(Reason.MOVED, f"{waited}, so it tries {describe(self.request)}.")
+            return target
+        if overdue and choices.has_fallbacks:
+            choices.advance()
+            builder.release(Reason.MOVED, f"{waited}, so it tries {describe(choices.current)}.")
         elif given_up:
             builder.release(Reason.MOVED, f"The admission check for {status.hardware} kept failing.")
             builder.back_off(len(status.attempts))
         elif overdue and bookkeeping.passed:
-            # Every offering has had its turn, so the round starts again.
-            bookkeeping.choice_since, bookkeeping.passed = stamp(builder.now), []
-            self._move_on(mine, choices, workload, reserved)
+            choices.restart_round()
+            return self.move()
+        return None
 
 
-def reprioritise(namespace: str, jobset: JobSet, priority: str | None) -> tuple[Write, ...]:
-    """Kueue lets the label change at any time, but lets it be added only while the JobSet waits."""
-    if not priority or priority == jobset.priority or not (jobset.priority or jobset.suspended):
-        return ()
-    patch = {"metadata": {"labels": {labels.PRIORITY_CLASS: priority}}}
-    return (Write(resource=kinds.JOBSET, name=jobset.name, namespace=namespace, patch=patch),)
+def _is_turned_down(workload: Workload, builder: StatusBuilder) -> bool:
+    """Returns whether Kueue has refused the Workload quota, or has had time to give it some and has not."""
+    return not workload.usage and (bool(workload.pending) or builder.due(workload.created, _KUEUE_ANSWERS_WITHIN))

@@ -1,15 +1,15 @@
 """The book-keeping of a job's status: runs, attempts, counts and conditions."""
 
-from dataclasses import dataclass, field
-
 from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
-from slicewright.api.status import FINAL, KEPT_ATTEMPTS, Attempt, Bookkeeping, Condition, JobStatus, Outcome, Phase
+from slicewright.api.status import FINAL, KEPT_ATTEMPTS, Attempt, Bookkeeping, JobStatus, Outcome, Phase
 from slicewright.core.job.failures import FailureCause
+from slicewright.core.model.conditions import updated_conditions
 from slicewright.core.placement.placements import NODE_FAILURE_LIMIT
 from slicewright.util.text import count
 from slicewright.util.times import seconds, stamp
 from slicewright.views.job import Job
+from slicewright.views.jobsets import JobSet
 
 LONGEST_BACKOFF = 600
 _MOST_NODES = 16
@@ -21,15 +21,15 @@ _CLOCKS = {
 }
 
 
-@dataclass
 class StatusBuilder:
-    """A private copy of the status, on which one decision does its sums."""
+    """Builds a job's next status from a copy of the stored one. It keeps the counts, clocks and conditions true."""
 
-    job: Job
-    status: JobStatus
-    now: float
-    warnings: dict[str, tuple[str, str]] = field(default_factory=dict)  # further conditions: reason and message
-    wake_at: float | None = None
+    def __init__(self, job: Job, now: float) -> None:
+        self.job, self.now, self.status = job, now, job.status()
+        self.warnings: dict[str, tuple[str, str]] = {}  # further conditions: reason and message, by type
+        self.wake_at: float | None = None
+        self.keep_message = False  # leave the stored message if nothing but its figures would change
+        self._stored_message, self._stored_outline = self.status.message, _outline(self.status)
 
     @property
     def bookkeeping(self) -> Bookkeeping:
@@ -99,7 +99,7 @@ class StatusBuilder:
         status, retry, pod = self.status, self.job.spec.retry, cause.pod
         outcome = Outcome.DISRUPTED if cause.disruption else Outcome.FAILED
         self.end(outcome, cause.reason, cause.message, cause)
-        self.rewind()
+        self.restart_wait()
         if pod and pod.node and cause.reason not in (Reason.POD_DELETED, Reason.SPOT_RECLAIMED):
             # A kubelet that rejects one pod rejects the next.
             node_failures = self.bookkeeping.node_failures.pop(pod.node, 0) + (
@@ -111,8 +111,8 @@ class StatusBuilder:
         if cause.disruption:
             status.disruptions += times
             if status.disruptions > retry.max_disruptions:
-                accounted = f"That makes {count(status.disruptions, 'disruption')}, more than retry.maxDisruptions."
-                self.say(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {accounted}")
+                over = f"That makes {count(status.disruptions, 'disruption')}, more than retry.maxDisruptions."
+                self.say(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {over}")
             elif cause.reason == Reason.POD_REJECTED:
                 self.back_off(sum(each.reason == cause.reason and each.run == status.run for each in status.attempts))
             return
@@ -130,7 +130,7 @@ class StatusBuilder:
         # Times are stored in whole seconds, and a back-off is never cut short.
         self.bookkeeping.retry_at = stamp(self.now + wait + 0.999) if wait else None
 
-    def rewind(self) -> None:
+    def restart_wait(self) -> None:
         """The wait for hardware starts afresh."""
         self.bookkeeping.choice_since, self.bookkeeping.passed = None, []
 
@@ -141,12 +141,20 @@ class StatusBuilder:
         status, bookkeeping = self.status, self.bookkeeping
         if phase != status.phase:
             if status.phase in _CLOCKS and bookkeeping.phase_since:
-                accounted = max(int(self.now - seconds(bookkeeping.phase_since)), 0)
-                setattr(status, _CLOCKS[status.phase], getattr(status, _CLOCKS[status.phase]) + accounted)
+                elapsed = max(int(self.now - seconds(bookkeeping.phase_since)), 0)
+                setattr(status, _CLOCKS[status.phase], getattr(status, _CLOCKS[status.phase]) + elapsed)
             bookkeeping.phase_since = stamp(self.now)
         status.phase, status.reason, status.message = phase, str(reason), message
         if phase in FINAL:
             status.completion_time = status.completion_time or stamp(self.now)
+
+    def show_attempt(self, jobset: JobSet | None) -> None:
+        """Shows the JobSet's name and hardware in the status, or clears them."""
+        status, spec = self.status, jobset.spec if jobset else None
+        status.job_set = jobset.name if jobset else ""
+        status.resolved, status.hardware, status.wanted_pods = (
+            (spec.resolved, spec.hardware, spec.pods) if spec else (None, "", 0)
+        )
 
     def finish(self) -> JobStatus:
         status, phase = self.status, self.status.phase
@@ -154,32 +162,35 @@ class StatusBuilder:
         if phase not in (Phase.STARTING, Phase.RUNNING):
             status.ready_pods = status.wanted_pods if phase == Phase.SUCCEEDED else 0
         status.pods = f"{status.ready_pods}/{status.wanted_pods}" if status.wanted_pods else ""
-        truths = {
-            "Resolved": status.resolved is not None,
-            "Admitted": phase in (Phase.STARTING, Phase.RUNNING),
-            "PodsReady": phase == Phase.RUNNING,
-            "Complete": phase == Phase.SUCCEEDED,
-            "Failed": phase == Phase.FAILED,
-            # kstatus reads the first of these two that is true.
-            "Reconciling": phase not in FINAL,
-            "Stalled": phase == Phase.FAILED,
-        }
-        before = {each.type: each for each in status.conditions}
-        status.conditions = []
-        for name, true in (truths | dict.fromkeys(sorted(self.warnings), True)).items():
-            told = true and name in ("Complete", "Failed", "Reconciling", "Stalled")
-            reason, message = self.warnings.get(name) or (status.reason, status.message if told else "")
-            old = before.get(name)
-            status.conditions.append(
-                Condition(
-                    type=name,
-                    status=str(true),
-                    reason=name if true and not told and name not in self.warnings else reason,
-                    message=message,
-                    last_transition_time=old.last_transition_time
-                    if old and old.status == str(true)
-                    else stamp(self.now),
-                    observed_generation=self.job.generation,
-                )
-            )
+        warnings = {} if self.final else self.warnings
+        status.message += "".join(f" {text}" for _, text in warnings.values() if text not in status.message)
+        wanted = _standard_conditions(status) | {name: (True, *warnings[name]) for name in sorted(warnings)}
+        status.conditions = updated_conditions(status.conditions, wanted, self.job.generation, self.now)
+        if self.keep_message and _outline(status) == self._stored_outline:
+            status.message = self._stored_message
+            wanted |= _standard_conditions(status)
+            status.conditions = updated_conditions(status.conditions, wanted, self.job.generation, self.now)
         return status
+
+
+def _outline(status: JobStatus) -> tuple[object, ...]:
+    return status.phase, status.reason, status.observed_generation, [each.type for each in status.conditions]
+
+
+def _standard_conditions(status: JobStatus) -> dict[str, tuple[bool, str, str]]:
+    phase = status.phase
+    milestones = {
+        "Resolved": status.resolved is not None,
+        "Admitted": phase in (Phase.STARTING, Phase.RUNNING),
+        "PodsReady": phase == Phase.RUNNING,
+    }
+    results = {
+        "Complete": phase == Phase.SUCCEEDED,
+        "Failed": phase == Phase.FAILED,
+        # kstatus reads the first of these two that is true.
+        "Reconciling": phase not in FINAL,
+        "Stalled": phase == Phase.FAILED,
+    }
+    return {name: (true, name if true else status.reason, "") for name, true in milestones.items()} | {
+        name: (true, status.reason, status.message if true else "") for name, true in results.items()
+    }

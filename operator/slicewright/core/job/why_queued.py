@@ -2,19 +2,19 @@
 
 import re
 from bisect import bisect_right
+from functools import partial
 from itertools import islice
 
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.core.model.placement import Placement
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
+from slicewright.core.placement.fit import free_units, has_room
 from slicewright.core.workload.pod import tolerations
 from slicewright.util.selectors import tolerates
 from slicewright.util.text import count, excerpt, listed
 from slicewright.views.job import Job
 from slicewright.views.kueue import CLUSTER_QUEUES, LOCAL_QUEUES
-from slicewright.views.nodes import Node
 from slicewright.views.workloads import Workload
 
 _MOST_HOSTS_READ = 32
@@ -36,13 +36,13 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, snapsh
     ):
         return found
     candidate = placement.candidate
-    has_room = room.has_room(candidate, snapshot, job.key)
-    if not has_room or _NO_FIT.search(words) or _BUSY.search(words):
-        return _busy(placement, workload, snapshot, has_room)
+    fits = has_room(candidate, snapshot, job.key)
+    if not fits or _NO_FIT.search(words) or _BUSY.search(words):
+        return _busy(placement, workload, snapshot, fits)
     return Refusal(
         reason=Reason.WAITING_FOR_KUEUE,
         problem=(
-            f"There is room for {room.wanted(candidate)}, and the job is in queue {placement.assignment.local_queue}."
+            f"There is room for {candidate.description}, and the job is in queue {placement.assignment.local_queue}."
         ),
         remedy="Kueue admits it next, provided that it runs and manages this namespace's JobSets.",
     )
@@ -52,12 +52,12 @@ def hosts_to_inspect(job: Job, candidate: Candidate, workload: Workload, snapsho
     """Hosts that look free to us while Kueue finds no room. We watch only our own pods, so others' may be there."""
     # Kueue says nothing of a job that is like one it has already turned down.
     turned_down = not workload.pending or _NO_FIT.search(workload.pending)
-    if not turned_down or candidate.offering.scalable or not room.has_room(candidate, snapshot, job.key):
+    if not turned_down or candidate.supply.creates_nodes or not has_room(candidate, snapshot, job.key):
         return []
     idle = (
         node
-        for node in room.healthy_hosts(candidate)
-        if room.spare(node, candidate, snapshot) >= candidate.chips_per_host
+        for node in candidate.healthy_hosts
+        if candidate.spare_chips(node, snapshot.usage) >= candidate.chips_per_host
     )
     return [node.name for node in islice(idle, _MOST_HOSTS_READ)]
 
@@ -92,7 +92,7 @@ def _queue_fault(job: Job, placement: Placement, workload: Workload | None, snap
 
 
 def _hardware_fault(job: Job, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
-    if candidate.offering.scalable:
+    if candidate.supply.creates_nodes:
         return None
     pod = job.spec.pod_template.get("spec") or {}
     tolerated, selector = pod.get("tolerations") or [], pod.get("nodeSelector") or {}
@@ -103,15 +103,15 @@ def _hardware_fault(job: Job, candidate: Candidate, snapshot: Snapshot) -> Refus
 
 
 def _unhealthy(candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
-    if (healthy := room.healthy(candidate, snapshot)) >= room.needed(candidate):
+    if (healthy := candidate.healthy) >= candidate.needed:
         return None
     resource = candidate.offering.resource
-    well = {node.name for node in room.healthy_hosts(candidate) if node.chips(resource) >= candidate.chips_per_host}
+    well = {node.name for node in candidate.healthy_hosts if node.chips(resource) >= candidate.chips_per_host}
     sick = [node.name for node in candidate.hosts if node.name not in well]
     return Refusal(
         reason=Reason.HARDWARE_UNHEALTHY,
         problem=(
-            f"The job needs {room.wanted(candidate)}, and {healthy} of {room.total(candidate, snapshot)} can be used: "
+            f"The job needs {candidate.description}, and {healthy} of {candidate.total} can be used: "
             f"{listed(sick, 3)} not ready, cordoned or unhealthy."
         ),
         remedy="It starts when the nodes are repaired or replaced.",
@@ -119,17 +119,13 @@ def _unhealthy(candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
 
 
 def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector: dict[str, str]) -> Refusal | None:
-    def enough(hosts: list[Node]) -> bool:
-        return room.units(candidate, hosts, lambda _: candidate.supply.chips_per_host) >= room.needed(candidate)
-
-    hosts = [
-        node for node in room.healthy_hosts(candidate) if all(node.labels.get(k) == v for k, v in selector.items())
-    ]
+    enough = partial(candidate.supply.can_hold, candidate)
+    hosts = [node for node in candidate.healthy_hosts if all(node.labels.get(k) == v for k, v in selector.items())]
     if not enough(hosts):
         return Refusal(
             reason=Reason.NO_MATCHING_HARDWARE,
             problem=(
-                f"The job needs {room.wanted(candidate)}, and podTemplate's nodeSelector leaves "
+                f"The job needs {candidate.description}, and podTemplate's nodeSelector leaves "
                 f"{count(len(hosts), 'node')}."
             ),
             remedy="Correct the selector.",
@@ -142,7 +138,7 @@ def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector
     return Refusal(
         reason=Reason.UNTOLERATED_TAINT,
         problem=(
-            f"The job needs {room.wanted(candidate)}, and the taint {taint.key}={taint.value}:{taint.effect} keeps it "
+            f"The job needs {candidate.description}, and the taint {taint.key}={taint.value}:{taint.effect} keeps it "
             f"off {len(blocking)} of {count(len(hosts), 'node')}."
         ),
         remedy="Remove the taint, or add a toleration under podTemplate.spec.",
@@ -172,7 +168,7 @@ def _never(placement: Placement, words: str) -> Refusal | None:
     if words and not _NO_FIT.search(words) and (not assignment.flavor or "couldn't assign flavors" in words):
         taint = re.search(r"untolerated taint \{([^\s}]+)", words) if assignment.flavor else None
         detail = f" (its flavor needs a toleration of {taint[1]})" if taint else ""
-        problem = f"The ClusterQueue {assignment.cluster_queue} has no flavor for {room.wanted(candidate)}{detail}."
+        problem = f"The ClusterQueue {assignment.cluster_queue} has no flavor for {candidate.description}{detail}."
         return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy=ask)
     return None
 
@@ -180,25 +176,25 @@ def _never(placement: Placement, words: str) -> Refusal | None:
 def _largest_gap(candidate: Candidate, snapshot: Snapshot) -> int:
     unmanaged = snapshot.usage.unmanaged
     gaps = (
-        room.spare(node, candidate, snapshot) - unmanaged.get(node.name, 0) for node in room.healthy_hosts(candidate)
+        candidate.spare_chips(node, snapshot.usage) - unmanaged.get(node.name, 0) for node in candidate.healthy_hosts
     )
     return max(gaps, default=0)
 
 
-def _busy(placement: Placement, workload: Workload | None, snapshot: Snapshot, has_room: bool) -> Refusal:
+def _busy(placement: Placement, workload: Workload | None, snapshot: Snapshot, fits: bool) -> Refusal:
     candidate, assignment, usage = placement.candidate, placement.assignment, snapshot.usage
-    free, total, noun = room.free(candidate, snapshot), room.total(candidate, snapshot), room.noun(candidate)
-    problem = f"The job needs {room.wanted(candidate)} ({count(candidate.chips, noun)}), and {free} of {total} are free"
+    free, total, noun = free_units(candidate, snapshot), candidate.total, candidate.chip_name
+    problem = f"The job needs {candidate.description} ({count(candidate.chips, noun)}), and {free} of {total} are free"
     short = _BUSY.search(workload.pending if workload else "")
-    if free >= room.needed(candidate) and short and not assignment.ours:
+    if free >= candidate.needed and short and not assignment.ours:
         problem += f", but ClusterQueue {assignment.cluster_queue} is {short[3]} {short[1]} short of quota"
-    elif has_room:
+    elif fits:
         held = sum(usage.unmanaged.get(node.name, 0) for node in candidate.hosts)
         cause = f"pods outside it hold {count(held, noun)}" if held else "Kueue has found no place for the pods"
         problem += f" of Slicewright's jobs, but {cause}"
-    elif free >= room.needed(candidate):
+    elif free >= candidate.needed:
         problem += ", with other jobs ahead of it"
-    if not candidate.topology and not candidate.offering.scalable:
+    if not candidate.topology and not candidate.supply.creates_nodes:
         gap = usage.memo.get(("gap", candidate), lambda: _largest_gap(candidate, snapshot))
         if 0 < gap < candidate.chips_per_host:
             problem += f"; the largest gap on one host is {count(gap, noun)}"

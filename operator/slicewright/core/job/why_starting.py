@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
@@ -13,22 +15,31 @@ _PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverP
 _NOT_CREATED = ("FailedCreate", "JobCreationFailed")
 _VOLUMES = ("FailedMount", "FailedAttachVolume", "ProvisioningFailed")
 
-# These hold hardware and will not pass by waiting, so the default start deadline counts them.
-OWN_FAULTS = frozenset(
-    {
-        Reason.IMAGE_PULL_FAILED,
-        Reason.CONFIG_MISSING,
-        Reason.PODS_NOT_CREATED,
-        Reason.VOLUME_NOT_READY,
-        Reason.UNSCHEDULABLE,
-    }
-)
+
+class StartDelay(Enum):
+    NORMAL = auto()  # nothing is wrong; pods take time to start
+    NODES = auto()  # the nodes are yet to be made, or to be freed by others
+    OWN_FAULT = auto()  # waiting will not help, so the default start deadline counts this time
 
 
-def why_starting(
-    attempt_spec: AttemptSpec, pods: Sequence[Pod], warning_events: Sequence[WarningEvent], *, scalable: bool
+class StartDiagnosis(NamedTuple):
+    cause: StartDelay
+    why: Refusal
+
+
+_DELAYS = {Reason.PODS_STARTING: StartDelay.NORMAL, Reason.WAITING_FOR_NODES: StartDelay.NODES}
+
+
+def diagnose_start(
+    spec: AttemptSpec, pods: Sequence[Pod], events: Sequence[WarningEvent], *, nodes_may_come: bool
+) -> StartDiagnosis:
+    why = _why_starting(spec, pods, events, nodes_may_come)
+    return StartDiagnosis(_DELAYS.get(why.reason, StartDelay.OWN_FAULT), why)
+
+
+def _why_starting(
+    spec: AttemptSpec, pods: Sequence[Pod], events: Sequence[WarningEvent], nodes_may_come: bool
 ) -> Refusal:
-    """`scalable` means that missing nodes may yet be made, or freed by others."""
     pods = sorted((pod for pod in pods if not pod.deleted), key=lambda pod: pod.name)
     for pod in pods:
         if pod.waiting and pod.waiting[0] in _PULL:
@@ -46,8 +57,8 @@ def why_starting(
             )
     unplaced = [pod for pod in pods if not pod.node and pod.unschedulable]
     waiting = tuple(pod.name for pod in pods if pod.phase == "Pending")
-    for event in sorted(warning_events, key=lambda event: (event.about, event.reason, -event.at)):
-        if event.reason in _NOT_CREATED and len(pods) < attempt_spec.pods and not unplaced:
+    for event in sorted(events, key=lambda event: (event.about, event.reason, -event.at)):
+        if event.reason in _NOT_CREATED and len(pods) < spec.pods and not unplaced:
             problem = f"The pods cannot be created: {_cause(event)}."
             return Refusal(reason=Reason.PODS_NOT_CREATED, problem=problem, remedy="Correct the job or the namespace.")
         if event.reason in _VOLUMES and event.about.startswith(waiting):
@@ -56,19 +67,19 @@ def why_starting(
             problem = f"A volume is not ready: {event.message.removesuffix('.')}."
             return Refusal(reason=reason, problem=problem, remedy="Create or repair what it names.")
     if unplaced:
-        return _unplaced(attempt_spec, pods, unplaced[0], warning_events, scalable)
+        return _unplaced(spec, pods, unplaced[0], events, nodes_may_come)
     return Refusal(
         reason=Reason.PODS_STARTING,
         problem=(
-            f"The job is admitted, and its {count(attempt_spec.pods, 'pod')} on {attempt_spec.hardware} "
-            f"{'is' if attempt_spec.pods == 1 else 'are'} starting."
+            f"The job is admitted, and its {count(spec.pods, 'pod')} on {spec.hardware} "
+            f"{'is' if spec.pods == 1 else 'are'} starting."
         ),
     )
 
 
-def slow_start(attempt_spec: AttemptSpec, pods: Sequence[Pod]) -> str:
+def slow_start(spec: AttemptSpec, pods: Sequence[Pod]) -> str:
     """Where to look when a start takes long and nothing has reported a fault."""
-    if len(pods) < attempt_spec.pods:
+    if len(pods) < spec.pods:
         return "Not all its pods have been created: check that the JobSet and Job controllers run."
     if any(not pod.node for pod in pods):
         return "Some pods have not been sent to a node: check that Kueue and the scheduler run."
@@ -81,15 +92,15 @@ def _cause(event: WarningEvent) -> str:
 
 
 def _unplaced(
-    attempt_spec: AttemptSpec, pods: Sequence[Pod], first: Pod, warning_events: Sequence[WarningEvent], scalable: bool
+    spec: AttemptSpec, pods: Sequence[Pod], first: Pod, events: Sequence[WarningEvent], nodes_may_come: bool
 ) -> Refusal:
-    resolved = attempt_spec.resolved
+    resolved = spec.resolved
     bound = Counter(pod.group for pod in pods if pod.node)
-    placed = f"{bound.total()} of {count(attempt_spec.pods, 'pod')} placed"
+    placed = f"{bound.total()} of {count(spec.pods, 'pod')} placed"
     if resolved.slices > 1:
         placed = f"{sum(n >= resolved.hosts_per_slice for n in bound.values())} of {resolved.slices} slices placed"
     words = first.unschedulable.partition(" preemption:")[0].partition(" no new claims")[0].rstrip(". ,")
-    if not scalable:
+    if not nodes_may_come:
         problem = f"The job is admitted, with {placed}; the scheduler says: {words}."
         return Refusal(
             reason=Reason.UNSCHEDULABLE,
@@ -98,14 +109,13 @@ def _unplaced(
         )
     supply = (
         "The autoscaler could not get them and keeps trying"
-        if any(each.reason == "FailedScaleUp" for each in warning_events)
+        if any(each.reason == "FailedScaleUp" for each in events)
         else "New nodes can take minutes"
     )
     return Refusal(
         reason=Reason.WAITING_FOR_NODES,
         problem=(
-            f"The job is admitted and waits for nodes for {attempt_spec.hardware}, with {placed} (the scheduler says: "
-            f"{words})."
+            f"The job is admitted and waits for nodes for {spec.hardware}, with {placed} (the scheduler says: {words})."
         ),
         remedy=f"{supply}; spec.fallbacks can name other hardware to try.",
     )

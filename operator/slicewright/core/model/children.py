@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from slicewright.views.events import WarningEvent
 from slicewright.views.jobsets import JobSet
 from slicewright.views.pods import Pod
+from slicewright.views.watched import Unreadable
 from slicewright.views.workloads import Workload
 
 
@@ -17,4 +18,5 @@ class Children:
     pods: tuple[Pod, ...] = ()
     gone: tuple[Pod, ...] = ()  # deleted pods, as they were last seen
     warning_events: tuple[WarningEvent, ...] = ()
+    unreadable: tuple[Unreadable, ...] = ()
     read_live: bool = False  # the JobSet and pods were just read from the API server

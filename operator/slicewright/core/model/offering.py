@@ -55,10 +55,6 @@ class Offering:
         return RESOURCES[self.kind]
 
     @property
-    def scalable(self) -> bool:
-        return self.supply_kind in (SupplyKind.AUTOSCALED, SupplyKind.PROVISIONED)
-
-    @property
     def shares(self) -> tuple[str, ...]:
         return tuple(value for key, value in self.node_labels if key in (labels.GPU_PARTITION, labels.GPU_SHARING))
 

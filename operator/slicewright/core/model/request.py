@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from slicewright.api import labels
 from slicewright.api.hardware import Capacity, Named, Shape
+from slicewright.util.objects import Json
+from slicewright.util.selectors import term
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,3 +21,7 @@ class HardwareRequest:
     capacity: Capacity | None = None
     reservation: tuple[tuple[str, str], ...] = ()  # as labels
     zones: tuple[str, ...] = ()
+
+    @property
+    def zone_terms(self) -> list[Json]:
+        return [term(labels.ZONE, "In", self.zones)] if self.zones else []

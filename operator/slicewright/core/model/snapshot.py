@@ -1,16 +1,16 @@
 """The snapshot that decisions are made on."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from slicewright.core.model.supply import Inventory
+from slicewright.core.model.usage import Usage
 from slicewright.core.model.write import Write
 from slicewright.util.memo import Memo
 from slicewright.util.objects import Json
 from slicewright.views.gke import GoogleProblem
-from slicewright.views.watched import WatchedKind
+from slicewright.views.watched import Unreadable, UnreadableObject, WatchedKind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,37 +37,40 @@ class QuotaPlan:
     retired: tuple[str, ...] = ()  # flavors that only wait for their last job to end
     writes: tuple[Write, ...] = ()  # in the order that keeps every queue active
 
-
-@dataclass(kw_only=True)
-class Usage:
-    """Who holds the hardware and who waits for it."""
-
-    reserved: Counter[str] = field(default_factory=Counter)  # chips, by flavor
-    busy: Counter[str] = field(default_factory=Counter)  # chips, by node
-    holders: dict[str, dict[str, float]] = field(default_factory=dict)  # by flavor: Workloads, and when each was made
-    lines: dict[str, dict[str, int]] = field(default_factory=dict)  # by offering: waiting jobs, and their chips
-    unmanaged: dict[str, int] = field(default_factory=dict)  # chips of others' pods, on the few nodes just read
-    retired_hosts: frozenset[str] = frozenset()  # host names that run jobs of a retired flavor
-    memo: Memo = field(default_factory=Memo)
+    def flavor_of(self, offering: str) -> str | None:
+        return self.managed[offering].flavor if offering in self.managed else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    views: Mapping[WatchedKind[Any], Mapping[str, Any]] = field(
-        default_factory=dict
-    )  # only the kinds that are installed
+    """What is known about the cluster. Decisions only read it."""
+
+    views: Mapping[WatchedKind[Any], Mapping[str, Any]] = field(default_factory=dict)  # only of installed kinds
+    unreadable: Mapping[WatchedKind[Any], Mapping[str, Unreadable]] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     inventory: Inventory = field(default_factory=Inventory)
     quota: QuotaPlan = field(default_factory=QuotaPlan)
     usage: Usage = field(default_factory=Usage)
     # Where Compute Engine offers each machine type that has been asked about. None: there is nobody to ask.
     zones: Mapping[str, frozenset[str] | GoogleProblem] | None = None
+    retired_hosts: frozenset[str] = frozenset()  # host names that run jobs of a retired flavor
     quota_error: str = ""  # why the last write to Kueue failed
     memo: Memo = field(default_factory=Memo, init=False)
 
     def __getitem__[V](self, kind: WatchedKind[V]) -> Mapping[str, V]:
-        """Views by `namespace/name`, or by name alone."""
+        """Returns the views by `namespace/name`, or by name alone. To learn that an object is absent, use `get`."""
         return self.views.get(kind, {})
 
     def has(self, kind: WatchedKind[Any]) -> bool:
         return kind in self.views
+
+    def get[V](self, kind: WatchedKind[V], key: str) -> V | None:
+        """Returns None only if the object is absent. Raises UnreadableObject if it exists and was never read."""
+        view = self[kind].get(key)
+        if view is None and (found := self.unreadable.get(kind, {}).get(key)):
+            raise UnreadableObject(found)
+        return view
+
+    def unknown(self, *kinds: WatchedKind[Any]) -> list[Unreadable]:
+        """Returns the objects of these kinds that exist and have no view, since no version of them could be read."""
+        return [each for kind in kinds for key, each in self.unreadable.get(kind, {}).items() if key not in self[kind]]

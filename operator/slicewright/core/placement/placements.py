@@ -6,7 +6,6 @@ from slicewright.core.model.placement import Placement, QueueAssignment
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
 from slicewright.core.placement.candidates import candidates_for, too_small
 from slicewright.core.placement.queues import assign_queue
 from slicewright.util.text import listed
@@ -26,7 +25,7 @@ def missing_prerequisite(job: Job, snapshot: Snapshot) -> Refusal | None:
         if not snapshot.has(kind):
             problem = f"The cluster does not serve {kind.resource.api_version}."
             return Refusal(reason=reason, problem=problem, remedy=f"Install {name} or later; the job then goes on.")
-    if job.spec.priority and job.spec.priority not in snapshot[PRIORITY_CLASSES]:
+    if job.spec.priority and snapshot.get(PRIORITY_CLASSES, job.spec.priority) is None:
         known = sorted(snapshot[PRIORITY_CLASSES])
         return Refusal(
             reason=Reason.PRIORITY_CLASS_NOT_FOUND,
@@ -48,7 +47,7 @@ def placements(
     assignments = {
         candidate: assign_queue(candidate, job.namespace, job.spec.queue, snapshot)
         for candidate in candidates
-        if room.fits(candidate, snapshot)
+        if candidate.total >= candidate.needed
     }
     found = [
         Placement(candidate=candidate, assignment=assignment, avoid=_avoid(candidate, bookkeeping, snapshot))
@@ -60,7 +59,7 @@ def placements(
     return (
         found
         or next((assignment for assignment in assignments.values() if isinstance(assignment, Refusal)), None)
-        or too_small(candidates, snapshot)
+        or too_small(candidates)
     )
 
 
@@ -68,13 +67,10 @@ def _avoid(candidate: Candidate, bookkeeping: Bookkeeping, snapshot: Snapshot) -
     suspects = {
         node for node, node_failures in bookkeeping.node_failures.items() if node_failures >= NODE_FAILURE_LIMIT
     }
-    if not suspects and not snapshot.usage.retired_hosts:
+    if not suspects and not snapshot.retired_hosts:
         return ()
     # Kueue does not see the jobs of a retired flavor on these hosts.
-    avoid = {node.hostname for node in candidate.hosts} & snapshot.usage.retired_hosts
-    rest = [node for node in room.healthy_hosts(candidate) if node.name not in suspects]
-    if candidate.offering.scalable or room.units(
-        candidate, rest, lambda _: candidate.supply.chips_per_host
-    ) >= room.needed(candidate):
+    avoid = {node.hostname for node in candidate.hosts} & snapshot.retired_hosts
+    if candidate.supply.can_hold(candidate, (node for node in candidate.healthy_hosts if node.name not in suspects)):
         avoid |= {node.hostname for node in candidate.hosts if node.name in suspects}
     return tuple(sorted(avoid))

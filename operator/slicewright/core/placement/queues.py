@@ -1,163 +1,169 @@
-"""The queue through which a job reaches an offering."""
+"""Finds the LocalQueue through which a job reaches an offering: one that we manage, or an administrator's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from slicewright.api import labels
 from slicewright.api.reasons import Reason, Refusal
-from slicewright.core.model.offering import SupplyKind
 from slicewright.core.model.placement import QueueAssignment
 from slicewright.core.model.snapshot import ManagedQuota, Snapshot
 from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
 from slicewright.core.quota.flavors import first_name, serving
+from slicewright.util.objects import Json
 from slicewright.util.selectors import selects
 from slicewright.util.text import listed
 from slicewright.views.kueue import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, TOPOLOGIES, Flavor, LocalQueue
 from slicewright.views.nodes import NAMESPACES
+from slicewright.views.watched import UnreadableObject
+
+
+class QueueOwner(Protocol):
+    def assign(self, candidate: Candidate, namespace: str) -> QueueAssignment | Refusal: ...
 
 
 def assign_queue(
-    candidate: Candidate, namespace: str, queue: str | None, snapshot: Snapshot
+    candidate: Candidate, namespace: str, asked: str | None, snapshot: Snapshot
 ) -> QueueAssignment | Refusal:
-    return snapshot.memo.get((candidate, namespace, queue), lambda: _route(candidate, namespace, queue, snapshot))
+    """`asked` is the job's `spec.queue`."""
+
+    def assign() -> QueueAssignment | Refusal:
+        owners = _owners(candidate.offering.id, namespace, asked, snapshot)
+        if isinstance(owners, Refusal):
+            return owners
+        results = [owner.assign(candidate, namespace) for owner in owners]
+        return next((each for each in results if isinstance(each, QueueAssignment)), results[0])
+
+    return snapshot.memo.get((candidate, namespace, asked), assign)
 
 
-def _route(candidate: Candidate, namespace: str, asked: str | None, snapshot: Snapshot) -> QueueAssignment | Refusal:
-    here = {each.name: each for each in snapshot[LOCAL_QUEUES].values() if each.namespace == namespace}
-    managed_quota = snapshot.quota.managed.get(candidate.offering.id)
-    local = here.get(asked or "")
-    if managed_quota and (asked is None or (local.cluster_queue if local else asked) == managed_quota.cluster_queue):
-        return _ours(candidate, managed_quota, namespace, asked, here, snapshot)
-    if local:
-        return _theirs(candidate, local, snapshot)
+def _owners(offering: str, namespace: str, asked: str | None, snapshot: Snapshot) -> Sequence[QueueOwner] | Refusal:
+    """Returns the queues to try, best first."""
+    managed = snapshot.quota.managed.get(offering)
+    named = snapshot.get(LOCAL_QUEUES, f"{namespace}/{asked}") if asked else None
+    if managed and (asked is None or (named.cluster_queue if named else asked) == managed.cluster_queue):
+        return [ManagedQueue(managed, asked, snapshot)]
+    if named:
+        return [AdministratorQueue(named, snapshot)]
+    here = [each for each in snapshot[LOCAL_QUEUES].values() if each.namespace == namespace]
     if asked:
-        known = f"This namespace has {listed(sorted(here))}; or remove" if here else "Create it, or remove"
+        names = sorted(each.name for each in here)
+        known = f"This namespace has {listed(names)}; or remove" if here else "Create it, or remove"
         problem = f"There is no LocalQueue {asked} in namespace {namespace}."
         return Refusal(reason=Reason.QUEUE_NOT_FOUND, problem=problem, remedy=f"{known} spec.queue.")
-    owners = snapshot.quota.administered.get(candidate.offering.id, ())
-    candidates = sorted(
-        (each for each in here.values() if each.cluster_queue in owners),
-        key=lambda each: (
-            bool(each.stopped or snapshot[CLUSTER_QUEUES][each.cluster_queue].stopped),
-            each.name != "default",
-            each.name,
+    theirs = snapshot.quota.administered.get(offering, ())
+
+    def preference(local: LocalQueue) -> tuple[bool, bool, str]:
+        stopped = local.stopped or snapshot[CLUSTER_QUEUES][local.cluster_queue].stopped
+        return bool(stopped), local.name != "default", local.name
+
+    leading_there = (
+        each for each in here if each.cluster_queue in theirs and each.cluster_queue in snapshot[CLUSTER_QUEUES]
+    )
+    if found := sorted(leading_there, key=preference):
+        return [AdministratorQueue(each, snapshot) for each in found]
+    if unknown := [each for each in snapshot.unknown(LOCAL_QUEUES) if each.key.startswith(f"{namespace}/")]:
+        raise UnreadableObject(unknown[0])
+    return Refusal(
+        reason=Reason.QUEUE_NOT_FOUND,
+        problem=(
+            f"The ClusterQueue {listed(list(theirs), 3)} hands out this hardware, and no LocalQueue in namespace "
+            f"{namespace} leads there."
         ),
+        remedy="Ask its administrator for one.",
     )
-    found = [
-        _theirs(candidate, each, snapshot) for each in candidates if each.cluster_queue in snapshot[CLUSTER_QUEUES]
-    ]
-    return (
-        next((each for each in found if isinstance(each, QueueAssignment)), None)
-        or next(iter(found), None)
-        or Refusal(
-            reason=Reason.QUEUE_NOT_FOUND,
-            problem=(
-                f"The ClusterQueue {listed(list(owners), 3)} hands out this hardware, and no LocalQueue in namespace "
-                f"{namespace} leads there."
-            ),
-            remedy="Ask its administrator for one.",
+
+
+@dataclass(frozen=True)
+class ManagedQueue:
+    """A ClusterQueue that Slicewright keeps. A namespace gets its LocalQueue with its first job."""
+
+    quota: ManagedQuota
+    asked: str | None
+    snapshot: Snapshot
+
+    def assign(self, candidate: Candidate, namespace: str) -> QueueAssignment | Refusal:
+        snapshot, target = self.snapshot, self.quota.cluster_queue
+        if refusal := _namespace_refusal(snapshot.settings.namespaces, target, namespace, snapshot):
+            return refusal
+        if self.quota.waiting_for:
+            problem = f"The queue for {candidate.hardware_name} waits for {self.quota.waiting_for}."
+            error = snapshot.quota_error
+            remedy = f"The API server says: {error}" if error else "If this lasts, check that it is running."
+            return Refusal(reason=Reason.QUEUE_NOT_READY, problem=problem, remedy=remedy)
+
+        def existing(name: str) -> LocalQueue | None:
+            return snapshot.get(LOCAL_QUEUES, f"{namespace}/{name}")
+
+        name = self.asked or first_name(target, lambda name: not (it := existing(name)) or it.cluster_queue == target)
+        return QueueAssignment(
+            local_queue=name,
+            cluster_queue=target,
+            flavor=self.quota.flavor,
+            levels=candidate.offering.levels,
+            missing=not existing(name),
         )
-    )
 
 
-def _shut_out(selector: dict[str, object] | None, name: str, namespace: str, snapshot: Snapshot) -> Refusal | None:
-    if selects(selector, snapshot[NAMESPACES].get(namespace, {})):
+@dataclass(frozen=True)
+class AdministratorQueue:
+    """A LocalQueue that leads to an administrator's ClusterQueue, which Slicewright never changes."""
+
+    local: LocalQueue
+    snapshot: Snapshot
+
+    def assign(self, candidate: Candidate, namespace: str) -> QueueAssignment | Refusal:
+        local, snapshot = self.local, self.snapshot
+        if not (queue := snapshot.get(CLUSTER_QUEUES, local.cluster_queue)):
+            problem = f"The LocalQueue {local.name} leads to a ClusterQueue {local.cluster_queue} that does not exist."
+            return Refusal(reason=Reason.QUEUE_NOT_FOUND, problem=problem, remedy="Create it, or change spec.queue.")
+        if refusal := _namespace_refusal(queue.namespaces, queue.name, namespace, snapshot):
+            return refusal
+        assignment = QueueAssignment(local_queue=local.name, cluster_queue=queue.name, ours=False)
+        key = (queue.name, candidate.offering.id)
+        if not (flavors := snapshot.memo.get(key, lambda: serving(queue, candidate.supply, snapshot[FLAVORS]))):
+            # Kueue's own answer will explain this better than we could, unless the job has a better candidate.
+            return assignment
+        if not (flavor := next((each for each in flavors if not _caps(each, candidate)), None)):
+            return _capped(flavors[0], candidate)
+        topology, level = snapshot.get(TOPOLOGIES, flavor.topology), candidate.level
+        levels = topology.levels if topology else ()
+        if labels.level_shape(level) and level != labels.CUBE and level not in levels:
+            return Refusal(
+                reason=Reason.NO_MATCHING_FLAVOR,
+                problem=(
+                    f"The flavor {flavor.name} has no Topology with the level {level}, so it cannot keep a "
+                    f"{candidate.topology} sub-slice together."
+                ),
+                remedy="Ask its administrator to add one, or ask for a whole slice.",
+            )
+        return replace(assignment, flavor=flavor.name, levels=levels)
+
+
+def _namespace_refusal(selector: Json | None, queue: str, namespace: str, snapshot: Snapshot) -> Refusal | None:
+    if selects(selector, snapshot.get(NAMESPACES, namespace) or {}):
         return None
     return Refusal(
         reason=Reason.NAMESPACE_NOT_ALLOWED,
-        problem=f"The namespace selector of ClusterQueue {name} leaves out namespace {namespace}.",
+        problem=f"The namespace selector of ClusterQueue {queue} leaves out namespace {namespace}.",
         remedy="Ask an administrator to label the namespace or widen the selector.",
     )
 
 
-def _ours(
-    candidate: Candidate,
-    managed_quota: ManagedQuota,
-    namespace: str,
-    asked: str | None,
-    here: dict[str, LocalQueue],
-    snapshot: Snapshot,
-) -> QueueAssignment | Refusal:
-    target = managed_quota.cluster_queue
-    if refusal := _shut_out(snapshot.settings.namespaces, target, namespace, snapshot):
-        return refusal
-    if managed_quota.waiting_for:
-        problem = f"The queue for {room.name(candidate)} waits for {managed_quota.waiting_for}."
-        remedy = (
-            f"The API server says: {snapshot.quota_error}"
-            if snapshot.quota_error
-            else "If this lasts, check that it is running."
-        )
-        return Refusal(reason=Reason.QUEUE_NOT_READY, problem=problem, remedy=remedy)
-    name = asked or first_name(target, lambda name: name not in here or here[name].cluster_queue == target)
-    return QueueAssignment(
-        local_queue=name,
-        cluster_queue=target,
-        flavor=managed_quota.flavor,
-        levels=candidate.offering.levels,
-        missing=name not in here,
-    )
-
-
-def _theirs(candidate: Candidate, local: LocalQueue, snapshot: Snapshot) -> QueueAssignment | Refusal:
-    queue = snapshot[CLUSTER_QUEUES].get(local.cluster_queue)
-    if not queue:
-        problem = f"The LocalQueue {local.name} leads to a ClusterQueue {local.cluster_queue} that does not exist."
-        return Refusal(reason=Reason.QUEUE_NOT_FOUND, problem=problem, remedy="Create it, or change spec.queue.")
-    if refusal := _shut_out(queue.namespaces, queue.name, namespace=local.namespace, snapshot=snapshot):
-        return refusal
-    flavors = snapshot.memo.get(
-        (queue.name, candidate.offering.id), lambda: serving(queue, candidate.supply, snapshot[FLAVORS])
-    )
-    # With no flavor, Kueue's answer says more than we could, unless the job has a better option.
-    if not flavors:
-        return QueueAssignment(local_queue=local.name, cluster_queue=queue.name, ours=False)
-    flavor = next((each for each in flavors if not _capping(each, candidate)), None)
-    if not flavor:
-        return _capped(flavors[0], candidate)
-    topology = snapshot[TOPOLOGIES].get(flavor.topology)
-    levels = topology.levels if topology else ()
-    if labels.level_shape(candidate.level) and candidate.level != labels.CUBE and candidate.level not in levels:
-        return Refusal(
-            reason=Reason.NO_MATCHING_FLAVOR,
-            problem=(
-                f"The flavor {flavor.name} has no Topology with the level {candidate.level}, so it cannot keep a "
-                f"{candidate.topology} sub-slice together."
-            ),
-            remedy="Ask its administrator to add one, or ask for a whole slice.",
-        )
-    return QueueAssignment(
-        local_queue=local.name, cluster_queue=queue.name, flavor=flavor.name, levels=levels, ours=False
-    )
-
-
-def _capping(flavor: Flavor, candidate: Candidate) -> dict[str, str]:
-    """The flavor's labels that would leave the job too few hosts, since Kueue adds them to every pod."""
-    topology_labels = {key: value for key, value in flavor.node_labels.items() if labels.is_topology_label(key)}
-    if not topology_labels:
-        return {}
-    if (
-        candidate.offering.supply_kind == SupplyKind.CUBES
-        and topology_labels.get(labels.TOPOLOGY, candidate.topology) != candidate.topology
-    ):
-        return topology_labels
-    if candidate.offering.scalable:
-        return topology_labels if labels.POOL in topology_labels and candidate.level and candidate.slices > 1 else {}
-    hosts = [node for node in candidate.hosts if topology_labels.items() <= node.labels.items()]
-    return (
-        topology_labels
-        if room.units(candidate, hosts, lambda _: candidate.supply.chips_per_host) < room.needed(candidate)
-        else {}
-    )
+def _caps(flavor: Flavor, candidate: Candidate) -> bool:
+    """Returns whether the flavor would leave the job too few hosts, since Kueue adds its labels to every pod."""
+    return bool(flavor.topology_labels) and candidate.supply.is_capped_by(candidate, flavor.topology_labels)
 
 
 def _capped(flavor: Flavor, candidate: Candidate) -> Refusal:
-    topology_labels = listed([f"{key}={value}" for key, value in sorted(_capping(flavor, candidate).items())], 3)
+    held = listed([f"{key}={value}" for key, value in flavor.topology_labels.items()], 3)
     remedy = (
         f"Remove that label from it, or let Slicewright: kubectl label resourceflavor {flavor.name} {labels.ADOPT}=true"
     )
     if flavor.topology:
         remedy = "Kueue freezes the labels of a flavor with a Topology, so its owner must replace it with one without."
     problem = (
-        f"The ResourceFlavor {flavor.name} holds {topology_labels}, which would keep some of "
-        f"the job's {candidate.pods} pods from running."
+        f"The ResourceFlavor {flavor.name} holds {held}, which would keep some of the job's {candidate.pods} pods from "
+        "running."
     )
     return Refusal(reason=Reason.FLAVOR_CAPS_JOB, problem=problem, remedy=remedy)

@@ -3,7 +3,6 @@
 from slicewright import catalog
 from slicewright.api.hardware import Kind
 from slicewright.api.reasons import Reason, Refusal
-from slicewright.core.model.offering import SupplyKind
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.placement.candidates import candidates_for
@@ -15,8 +14,7 @@ def machine_types(request: HardwareRequest, snapshot: Snapshot) -> list[str]:
     """Those to ask Compute Engine about. A pool in one of the zones is proof enough."""
     candidates = candidates_for(request, snapshot) if request.zones else ()
     if not request.zones or (
-        isinstance(candidates, tuple)
-        and any(each.hosts or each.offering.supply_kind != SupplyKind.PROVISIONED for each in candidates)
+        isinstance(candidates, tuple) and any(each.hosts or not each.supply.creates_pools for each in candidates)
     ):
         return []
     named = request.named

@@ -1,7 +1,7 @@
 """Chooses the placement on which a job waits, and finds a better one for it to move to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from slicewright.api import kinds
 from slicewright.api.reasons import Refusal
@@ -9,16 +9,11 @@ from slicewright.api.status import Bookkeeping
 from slicewright.core.model.placement import Placement, QueueAssignment
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.write import Write
-from slicewright.core.placement import fit as room
+from slicewright.core.placement.fit import has_room
+from slicewright.core.planner.pending import QueueEntry
 from slicewright.core.quota import manifests
-from slicewright.core.workload.build import build
+from slicewright.core.workload.build import BuiltAttempt, build
 from slicewright.views.job import Job
-
-
-@dataclass(frozen=True)
-class Launch:
-    placement: Placement
-    writes: tuple[Write, ...]
 
 
 def in_order_of_preference(
@@ -31,24 +26,27 @@ def in_order_of_preference(
         found,
         key=lambda each: (
             each.candidate.offering.id in bookkeeping.passed,
-            not room.has_room(each.candidate, snapshot, job.key),
-            room.healthy(each.candidate, snapshot) < room.needed(each.candidate),
+            not has_room(each.candidate, snapshot, job.key),
+            each.candidate.healthy < each.candidate.needed,
         ),
     )
 
 
-def launch(job: Job, found: list[Placement], bookkeeping: Bookkeeping, snapshot: Snapshot) -> Launch | Refusal:
+def build_first(
+    job: Job, found: list[Placement], bookkeeping: Bookkeeping, snapshot: Snapshot
+) -> BuiltAttempt | Refusal:
+    """Builds the job's next attempt on the first placement that can take it."""
     refusals = []
     for placement in found:
-        writes = build(job, placement, snapshot, bookkeeping.serial + 1)
-        if not isinstance(writes, Refusal):
-            return Launch(placement, (*local_queue(job, placement.assignment), *writes))
-        refusals.append(writes)
-    # One offering's final word is not the job's while another may yet do.
+        built = build(job, placement, snapshot, bookkeeping.serial + 1)
+        if not isinstance(built, Refusal):
+            return replace(built, writes=(*missing_local_queue(job, placement.assignment), *built.writes))
+        refusals.append(built)
+    # A final refusal on one offering does not fail the job while another offering may still work.
     return min(refusals, key=lambda refusal: refusal.final)
 
 
-def local_queue(job: Job, assignment: QueueAssignment) -> Iterator[Write]:
+def missing_local_queue(job: Job, assignment: QueueAssignment) -> Iterator[Write]:
     if assignment.missing:
         body = manifests.local_queue(assignment.local_queue, job.namespace, assignment.cluster_queue)
         yield Write(resource=kinds.LOCAL_QUEUE, name=assignment.local_queue, namespace=job.namespace, body=body)
@@ -62,6 +60,16 @@ def idle_alternative(
         each
         for each in found
         if each.candidate.offering.id not in (held, *bookkeeping.passed)
-        and room.has_room(each.candidate, snapshot, job.key, alone=True)
+        and has_room(each.candidate, snapshot, job.key, alone=True)
     ]
-    return None if not idle or isinstance(move := launch(job, idle, bookkeeping, snapshot), Refusal) else move.placement
+    return (
+        None
+        if not idle or isinstance(move := build_first(job, idle, bookkeeping, snapshot), Refusal)
+        else move.placement
+    )
+
+
+def queue_entry(chosen: Placement, found: list[Placement]) -> QueueEntry:
+    held = chosen.candidate.offering.id
+    alternatives = tuple(each.candidate.offering.id for each in found if each.candidate.offering.id != held)
+    return QueueEntry(held, chosen.candidate.chips, alternatives)

@@ -1,59 +1,54 @@
-"""Who waits for which offering, and who should look again when room appears on one."""
+"""The jobs that wait for each offering, in the order in which they joined."""
 
 from dataclasses import dataclass
 from itertools import islice
 
-from slicewright.core.model.snapshot import Usage
-
-
-class PendingQueue:
-    def __init__(self, usage: Usage) -> None:
-        self._lines = usage.lines
-        self._claims: dict[str, QueueEntry] = {}
-        self._willing: dict[str, dict[str, None]] = {}  # by offering: jobs that wait elsewhere and would move to it
-
-    def offering_of(self, key: str) -> str:
-        return entry.offering if (entry := self._claims.get(key)) else ""
-
-    def update(self, key: str, entry: QueueEntry | None) -> list[str]:
-        """Returns the jobs that may now move, if this one was the last in its line."""
-        old = self._claims.pop(key, None)
-        if entry:
-            self._claims[key] = old if old == entry else entry
-            self._lines.setdefault(entry.offering, {})[key] = entry.chips
-            for offering in entry.others:
-                self._willing.setdefault(offering, {})[key] = None
-        if not old:
-            return []
-        for offering in set(old.others).difference(entry.others if entry else ()):
-            _leave(self._willing, offering, key)
-        if entry and entry.offering == old.offering:
-            return []
-        _leave(self._lines, old.offering, key)
-        return [] if old.offering in self._lines else self.concerned(old.offering)
-
-    def concerned(self, offering: str) -> list[str]:
-        """The few jobs whose message or choice depends on how much of the offering is free."""
-        line = self._lines.get(offering, {})
-        if not line:
-            return list(islice(self._willing.get(offering, ()), SHORT_QUEUE))
-        return list(line) if len(line) <= SHORT_QUEUE else []
-
-
-def _leave(groups: dict[str, dict[str, int]] | dict[str, dict[str, None]], offering: str, key: str) -> None:
-    del groups[offering][key]
-    if not groups[offering]:
-        del groups[offering]
-
-
-# In a longer line a job keeps its message until its reason changes, so that one admission rewrites few jobs.
+# In a longer queue a job keeps its message until its reason changes, so that one admission rewrites few jobs.
 SHORT_QUEUE = 20
 
 
 @dataclass(frozen=True)
 class QueueEntry:
-    """A place in the line for an offering."""
-
     offering: str
     chips: int
-    others: tuple[str, ...] = ()  # offerings to which the job would move
+    alternatives: tuple[str, ...] = ()  # other offerings to which the job would move
+
+
+class PendingQueue:
+    def __init__(self) -> None:
+        self.by_offering: dict[str, dict[str, int]] = {}  # each waiting job's chips
+        self._entries: dict[str, QueueEntry] = {}
+        self._would_move_to: dict[str, dict[str, None]] = {}  # by offering: jobs that wait for another one
+
+    def offering_of(self, key: str) -> str:
+        return entry.offering if (entry := self._entries.get(key)) else ""
+
+    def update(self, key: str, entry: QueueEntry | None) -> list[str]:
+        """Sets or removes a job's entry. If that empties an offering's queue, returns the jobs that may move there."""
+        old = self._entries.pop(key, None)
+        if entry:
+            self._entries[key] = old if old == entry else entry
+            self.by_offering.setdefault(entry.offering, {})[key] = entry.chips
+            for offering in entry.alternatives:
+                self._would_move_to.setdefault(offering, {})[key] = None
+        if not old:
+            return []
+        for offering in set(old.alternatives).difference(entry.alternatives if entry else ()):
+            _leave(self._would_move_to, offering, key)
+        if entry and entry.offering == old.offering:
+            return []
+        _leave(self.by_offering, old.offering, key)
+        return [] if old.offering in self.by_offering else self.affected_by(old.offering)
+
+    def affected_by(self, offering: str) -> list[str]:
+        """Returns the few jobs whose message or choice depends on how much of the offering is free."""
+        waiting = self.by_offering.get(offering, {})
+        if not waiting:
+            return list(islice(self._would_move_to.get(offering, ()), SHORT_QUEUE))
+        return list(waiting) if len(waiting) <= SHORT_QUEUE else []
+
+
+def _leave[V](groups: dict[str, dict[str, V]], offering: str, key: str) -> None:
+    del groups[offering][key]
+    if not groups[offering]:
+        del groups[offering]

@@ -1,15 +1,12 @@
 """The flavors and Topologies that the inventory calls for, and how other people's relate to it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
-
-from pydantic import TypeAdapter, ValidationError
 
 from slicewright.api import kinds, labels
 from slicewright.api.hardware import Kind
-from slicewright.core.inventory.offerings import template_node
-from slicewright.core.model.offering import NAME_KEYS, SupplyKind
+from slicewright.core.model.offering import NAME_KEYS
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Supply
 from slicewright.core.model.write import Write
@@ -17,11 +14,10 @@ from slicewright.core.quota import manifests
 from slicewright.util.merge import replacing
 from slicewright.util.objects import digest
 from slicewright.util.selectors import Taint
-from slicewright.views.gke import GkeCluster
+from slicewright.views.gke import GkeCluster, decode_gke_answer, encode_gke_answer
 from slicewright.views.kueue import FLAVORS, TOPOLOGIES, ClusterQueue, Flavor
 
 PREFIX = "slicewright-"
-_GKE_JSON = TypeAdapter(GkeCluster)
 
 
 def first_name(base: str, usable: Callable[[str], bool]) -> str:
@@ -33,13 +29,7 @@ def matches(flavor: Flavor, supply: Supply) -> bool:
     """Whether Kueue could charge this stock's hardware to the flavor."""
     if flavor.ours and flavor.offering:
         return flavor.offering == supply.offering.id
-    wanted = dict(flavor.node_labels)
-    if supply.offering.supply_kind == SupplyKind.PROVISIONED:
-        named = {key: wanted[key] for key in NAME_KEYS.values() if key in wanted}
-        return named.items() <= {NAME_KEYS[supply.offering.kind]: supply.offering.accelerator}.items()
-    if supply.pools and wanted.get(labels.ZONE) in supply.offering.zones:
-        del wanted[labels.ZONE]
-    return any(wanted.items() <= node.labels.items() for node in (*supply.hosts, *supply.examples))
+    return supply.matches(flavor.node_labels)
 
 
 def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
@@ -57,12 +47,7 @@ def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) 
 
 def stored_gke_answer(flavors: Mapping[str, Flavor]) -> GkeCluster | None:
     """GKE's last good answer, from the parts of it that each flavor's quota was worked out from."""
-    parts = []
-    for flavor in flavors.values():
-        try:
-            parts += [_GKE_JSON.validate_json(flavor.gke_answer)] if flavor.ours and flavor.gke_answer else []
-        except ValidationError:
-            continue
+    parts = [part for flavor in flavors.values() if flavor.ours and (part := decode_gke_answer(flavor.gke_answer))]
     if not parts:
         return None
     pools = {pool.name: pool for part in parts for pool in part.pools}
@@ -74,18 +59,8 @@ def stored_gke_answer(flavors: Mapping[str, Flavor]) -> GkeCluster | None:
     )
 
 
-def _answer(supply: Supply, gke: GkeCluster | None) -> str:
-    if not gke or not supply.offering.scalable:
-        return ""
-    part = GkeCluster(pools=supply.pools)
-    if supply.offering.supply_kind == SupplyKind.PROVISIONED:
-        name = supply.offering.accelerator
-        pools = tuple(
-            pool for pool in gke.pools if not pool.provisioned and name in template_node(pool).labels.values()
-        )
-        part = replace(gke, pools=pools, limits={key: limit for key, limit in gke.limits.items() if key == name})
-    ordered = replace(part, pools=tuple(sorted(part.pools, key=lambda pool: pool.name)))
-    return _GKE_JSON.dump_json(ordered, exclude_defaults=True).decode()
+def _answer(supply: Supply) -> str:
+    return encode_gke_answer(answer) if (answer := supply.gke_answer()) else ""
 
 
 @dataclass
@@ -103,7 +78,7 @@ class FlavorPlan:
         key = NAME_KEYS.get(offering.kind, labels.MACHINE_TYPE)
         topology, known = self._topology(offering.levels) if offering.levels else ("", True)
         node_labels = {key: offering.accelerator or offering.machine_type}
-        name, ready = self._flavor(offering.id, node_labels, topology, _answer(supply, self.snapshot.inventory.gke))
+        name, ready = self._flavor(offering.id, node_labels, topology, _answer(supply))
         return name, ready and (known or self.snapshot.usage.reserved[name] > 0)
 
     def for_helpers(self) -> tuple[str, bool]:

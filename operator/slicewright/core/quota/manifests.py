@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from slicewright.api import kinds, labels
+from slicewright.api.names import QUEUED_CHECK
 from slicewright.util.objects import Json
 
 POLICY = ("BestEffortFIFO", "LowerPriority")
-QUEUED_CHECK = "slicewright-queued-provisioning"
 # The flavor of pods that need no accelerator, such as the head of a Pathways job.
 HELPERS = "helpers"
 

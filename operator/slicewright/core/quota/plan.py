@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 
 from slicewright.api import kinds, labels
 from slicewright.api.hardware import Kind
-from slicewright.core.inventory.inventory import slice_check
-from slicewright.core.model.offering import SupplyKind
+from slicewright.api.names import QUEUED_CHECK
 from slicewright.core.model.snapshot import ManagedQuota, QuotaPlan, Snapshot
 from slicewright.core.model.supply import Supply
 from slicewright.core.model.write import Write
@@ -30,6 +29,7 @@ from slicewright.views.kueue import (
     TOPOLOGIES,
     ClusterQueue,
 )
+from slicewright.views.watched import Unreadable
 
 # Before 0.17.5, Kueue cannot write the status of a LocalQueue with more than 16 flavors, and one is for helpers.
 OFFERINGS_PER_QUEUE = 15
@@ -42,7 +42,7 @@ class _Queue:
     """A ClusterQueue in the making."""
 
     resource: str
-    managed: int = 0
+    offerings: int = 0
     chips: dict[str, int] = field(default_factory=dict)  # by flavor
     extras: set[str] = field(default_factory=set)
     checks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -63,23 +63,27 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     homes = {flavor: queue.name for queue in existing.values() if queue.ours for flavor in queue.quotas}
     queues: dict[str, _Queue] = {}
     managed = {}
+    unknown = snapshot.unknown(CLUSTER_QUEUES, FLAVORS, TOPOLOGIES, CHECKS, PROVISIONING_CONFIGS)
     # Those with a place keep it, since a waiting JobSet names its queue.
     for supply in sorted(supplies, key=lambda supply: named[supply.offering.id][0] not in homes):
         flavor, ready = named[supply.offering.id]
         name = _queue_name(supply, homes.get(flavor, ""), queues, snapshot)
         queue = queues.setdefault(name, _Queue(supply.offering.resource))
-        queue.managed += 1
-        check, waiting_for = _check(supply, snapshot)
-        waiting_for = waiting_for or ("" if ready else f"Kueue to take up the ResourceFlavor {flavor}")
+        queue.offerings += 1
+        check = supply.admission_check(snapshot[CHECKS])
+        waiting_for = "" if ready else f"Kueue to take up the ResourceFlavor {flavor}"
+        if check and not check.active:
+            waiting_for = f"{check.controller} to activate the AdmissionCheck {check.name}"
+        if unknown and flavor not in homes:
+            # An administrator's queue that cannot be read may be handing out this hardware already.
+            waiting_for = f"the repair of {unknown[0].resource.kind} {unknown[0].key}, which cannot be read"
         if not waiting_for:
             queue.chips[flavor] = supply.quota
             queue.extras |= {each for node in supply.hosts for each, amount in node.allocatable.items() if amount}
             if check:
-                queue.checks[check].append(flavor)
+                queue.checks[check.name].append(flavor)
         managed[supply.offering.id] = ManagedQuota(cluster_queue=name, flavor=flavor, waiting_for=waiting_for)
-    has_cpus = any(
-        supply.offering.kind == Kind.CPU or supply.offering.supply_kind == SupplyKind.PROVISIONED for supply in supplies
-    )
+    has_cpus = any(supply.offering.kind == Kind.CPU or supply.creates_pools for supply in supplies)
     has_cpus |= any(snapshot.inventory.supplies[name].offering.kind == Kind.CPU for name in administered)
     tpu_queues = [queue for queue in queues.values() if queue.resource == labels.TPU_RESOURCE]
     if has_cpus and tpu_queues and (helpers := flavors.for_helpers())[1]:
@@ -90,7 +94,17 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     for name, queue in queues.items():
         writes += _update(name, queue, existing.get(name), snapshot)
     writes += _remove_stale(snapshot, queues, flavors)
+    if unknown:
+        writes = _safe_beside(unknown, writes, snapshot)
     return QuotaPlan(managed=managed, administered=administered, retired=retired, writes=tuple(writes))
+
+
+def _safe_beside(unknown: list[Unreadable], writes: list[Write], snapshot: Snapshot) -> list[Write]:
+    """Leaves out deletions, and writes to an unreadable object or to a flavor or queue that depends on one."""
+    held = {each.key for each in unknown}
+    held |= {name for name, flavor in snapshot[FLAVORS].items() if flavor.topology in held}
+    held |= {name for name, queue in snapshot[CLUSTER_QUEUES].items() if held & {*queue.quotas, *queue.checks}}
+    return [write for write in writes if (write.body or write.patch) and write.name not in held]
 
 
 def _queue_name(supply: Supply, home: str, queues: dict[str, _Queue], snapshot: Snapshot) -> str:
@@ -101,23 +115,9 @@ def _queue_name(supply: Supply, home: str, queues: dict[str, _Queue], snapshot: 
 
     def has_room(name: str) -> bool:
         mine = name not in existing or existing[name].ours
-        return mine and (name not in queues or queues[name].managed < OFFERINGS_PER_QUEUE)
+        return mine and (name not in queues or queues[name].offerings < OFFERINGS_PER_QUEUE)
 
     return first_name(base, has_room)
-
-
-def _check(supply: Supply, snapshot: Snapshot) -> tuple[str, str]:
-    """The AdmissionCheck that the offering needs, and what it waits for if that is not active."""
-    if supply.offering.supply_kind == SupplyKind.CUBES:
-        check, hint = slice_check(snapshot[CHECKS]), "GKE's slice controller"
-    elif supply.offering.queued:
-        check = snapshot[CHECKS].get(manifests.QUEUED_CHECK)
-        hint = "Kueue, which needs the ProvisioningRequest CRD when it starts,"
-    else:
-        return "", ""
-    if check and check.active:
-        return check.name, ""
-    return "", f"{hint} to activate the AdmissionCheck {check.name if check else manifests.QUEUED_CHECK}"
 
 
 def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], homes: dict[str, str]) -> tuple[str, ...]:
@@ -137,7 +137,7 @@ def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], homes: dic
 
 
 def _provisioning(snapshot: Snapshot, supplies: list[Supply]) -> Iterator[Write]:
-    name, wanted = manifests.QUEUED_CHECK, any(supply.offering.queued for supply in supplies)
+    name, wanted = QUEUED_CHECK, any(supply.offering.queued for supply in supplies)
     named = any(name in queue.checks for queue in snapshot[CLUSTER_QUEUES].values())
     config, check = snapshot[PROVISIONING_CONFIGS].get(name), snapshot[CHECKS].get(name)
     for found, resource, body in (
@@ -185,7 +185,7 @@ def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorP
     for queue in existing.values():
         if queue.ours and queue.name not in queues:
             # It stays, empty, for an administrator's LocalQueue that needs it or a hold that must not be lost.
-            if queue.name in pointed_at or queue.stopped or queue.deleting:
+            if queue.name in pointed_at or snapshot.unknown(LOCAL_QUEUES) or queue.stopped or queue.deleting:
                 yield from _update(queue.name, _Queue("cpu"), queue, snapshot)
             else:
                 yield Write(resource=kinds.CLUSTER_QUEUE, name=queue.name)

@@ -1,41 +1,23 @@
 """Mistakes in the fields that describe the pod, found before anything is created."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from slicewright.api import labels
 from slicewright.api.reasons import Refusal, invalid
 from slicewright.api.spec import JobSpec
 from slicewright.core.model.request import HardwareRequest
+from slicewright.core.request.pod_shape import shape_faults
 from slicewright.core.request.training_checks import check_training
-from slicewright.util.quantities import quantity
+from slicewright.util.quantities import LARGEST, quantity
 from slicewright.util.text import excerpt
 
 _CHIPS = (labels.TPU_RESOURCE, labels.GPU_RESOURCE)
-_CONTAINER = {"name": str, "resources": {"requests": dict, "limits": dict}, "env": [dict], "volumeMounts": [dict]}
-_NODE_AFFINITY = {
-    "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [dict]}]}
-}
-# Only the parts that we read. The API server checks the rest.
-_TEMPLATE = {
-    "metadata": {"labels": dict, "annotations": dict},
-    "spec": {
-        "containers": [_CONTAINER],
-        "initContainers": [_CONTAINER],
-        "tolerations": [{"key": str}],
-        "volumes": [dict],
-        "nodeSelector": dict,
-        "securityContext": dict,
-        "affinity": {"nodeAffinity": _NODE_AFFINITY},
-    },
-}
-_WORDS: dict[type, str] = {str: "text", dict: "a map", list: "a list"}
 
 
 def check_pod(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iterator[Refusal]:
     if not spec.image:
         yield invalid("image is blank.", "Name the image to run.")
-    if faults := list(_misshapen(spec.pod_template, _TEMPLATE, "podTemplate")):
+    if faults := shape_faults(spec.pod_template):
         yield from faults
         return
     if unknown := sorted(spec.pod_template.keys() - {"metadata", "spec"}):
@@ -65,19 +47,6 @@ def check_pod(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iterator[
 
 def _is_amount(value: object) -> bool:
     try:
-        return quantity(value) >= 0
+        return 0 <= quantity(value) < LARGEST
     except ValueError:
         return False
-
-
-def _misshapen(value: Any, form: Any, path: str) -> Iterator[Refusal]:
-    wanted: Any = form if isinstance(form, type) else type(form)
-    if not isinstance(value, wanted):
-        yield invalid(f"{path} must be {_WORDS[wanted]}.", "Write it as in a pod.")
-    elif isinstance(form, list):
-        for index, item in enumerate(value):
-            yield from _misshapen(item, form[0], f"{path}[{index}]")
-    elif isinstance(form, dict):
-        for name, part in form.items():
-            if value.get(name) is not None:
-                yield from _misshapen(value[name], part, f"{path}.{name}")

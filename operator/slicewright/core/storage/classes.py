@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.disks import CLASS_PREFIX
 from slicewright.api.kinds import STORAGE_CLASS
 from slicewright.api.status import Phase
@@ -18,7 +17,7 @@ def has_disks(view: Job | JobSet | None) -> bool:
     """A quick look that spares parsing every job."""
     if isinstance(view, Job):
         return b'"hyperdiskBalanced"' in view.spec_json
-    return view is not None and CLASS_PREFIX in view.attempt_spec
+    return view is not None and CLASS_PREFIX in view.spec_json
 
 
 def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
@@ -29,13 +28,16 @@ def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
         name
         for jobset in snapshot[JOBSETS].values()
         if has_disks(jobset) and not jobset.result and not jobset.deleting
-        for name in AttemptSpec.model_validate_json(jobset.attempt_spec).storage_classes
+        for name in jobset.spec.storage_classes
     }
-    yield from map(volumes.storage_class, sorted(needed - existing.keys()))
+    yield from map(
+        volumes.storage_class,
+        sorted(needed - existing.keys() - {each.key for each in snapshot.unknown(STORAGE_CLASSES)}),
+    )
     unused = {name for name, each in existing.items() if each.ours} - needed
     # A job makes its class before its JobSet, and has no JobSet between attempts.
     for job in filter(has_disks, snapshot[JOBS].values() if unused else ()):
-        status = job.status()
+        status = job.progress()
         if status.phase not in (Phase.SUCCEEDED, Phase.FAILED) or status.observed_generation != job.generation:
             unused -= {volumes.class_name(disk) for each in job.spec.volumes if (disk := each.hyperdisk_balanced)}
     yield from (Write(resource=STORAGE_CLASS, name=name) for name in sorted(unused))

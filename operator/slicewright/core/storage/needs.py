@@ -1,6 +1,6 @@
 """Whether the cluster can give a job its volumes, and in which zones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from slicewright import catalog
@@ -10,8 +10,7 @@ from slicewright.api.reasons import Reason, Refusal, combined
 from slicewright.catalog.hyperdisk import GIB, gibibytes
 from slicewright.core.model.placement import Placement
 from slicewright.core.model.snapshot import Snapshot
-from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
+from slicewright.core.model.supply import Candidate, PodConstraints
 from slicewright.core.request.training_checks import cannot_attach
 from slicewright.core.storage import volumes
 from slicewright.util.merge import overlay
@@ -62,13 +61,13 @@ def _part(obj: Json, key: str) -> Json:
     return value if isinstance(value := obj.get(key), dict) else {}
 
 
-def storage_for(job: Job, template: Json, candidate: Candidate, snapshot: Snapshot) -> Storage | Refusal:
+def storage_for(job: Job, template: Json, pods: int, candidate: Candidate, snapshot: Snapshot) -> Storage | Refusal:
     """Reads the finished pod, so that volumes from podTemplate count too."""
     storage = Storage()
     for volume in template["spec"].get("volumes", ()):
         storage.fuse |= _part(volume, "csi").get("driver") == BUCKET_DRIVER
         if (source := _part(volume, "persistentVolumeClaim")) and snapshot.has(CLAIMS):
-            _claim(storage, job, source, candidate.pods + bool(job.spec.pathways), snapshot)
+            _claim(storage, job, source, pods, snapshot)
     if any(each.hyperdisk_balanced for each in job.spec.volumes):
         if (machine := catalog.machine(candidate.machine_type)) and not machine.hyperdisk_balanced:
             return cannot_attach(machine.name)
@@ -85,12 +84,12 @@ def storage_for(job: Job, template: Json, candidate: Candidate, snapshot: Snapsh
 
 def _claim(storage: Storage, job: Job, source: Json, pods: int, snapshot: Snapshot) -> None:
     name = str(source.get("claimName"))
-    claim = snapshot[CLAIMS].get(f"{job.namespace}/{name}")
+    claim = snapshot.get(CLAIMS, f"{job.namespace}/{name}")
     if not claim or claim.deleting or claim.scratch_of:
         problem = f"There is no PersistentVolumeClaim {excerpt(name, 253)} in namespace {job.namespace}."
         storage.lack(Reason.CLAIM_NOT_FOUND, problem, "Create it; the job then goes on.")
         return
-    disk, storage_class = snapshot[DISKS].get(claim.disk), snapshot[STORAGE_CLASSES].get(claim.storage_class)
+    disk, storage_class = snapshot.get(DISKS, claim.disk), snapshot.get(STORAGE_CLASSES, claim.storage_class)
     if claim.block:
         if any(each.claim_name == name for each in job.spec.volumes):
             problem = f"The claim {name} is a raw block device, which has no file system to mount."
@@ -145,39 +144,38 @@ def confined(placement: Placement, storage: Storage, snapshot: Snapshot) -> Plac
     """The placement, held to the zones from which the job's disks can be reached."""
     if not storage.zones and not storage.one_zone:
         return placement
-    candidate, gke = placement.candidate, snapshot.inventory.gke
-    if candidate.offering.scalable:
-        offered = set(candidate.offering.zones or (gke.zones if gke else ()))
-    else:
-        offered = {node.labels[labels.ZONE] for node in candidate.hosts if labels.ZONE in node.labels}
-    limits = [each for each in (offered, set(candidate.request.zones), *map(set, storage.zones.values())) if each]
+    candidate, supply = placement.candidate, placement.candidate.supply
+    limits = [
+        each
+        for each in (supply.zones(candidate), set(candidate.request.zones), *map(set, storage.zones.values()))
+        if each
+    ]
     if not limits:
         return placement
-    usable = [node for node in room.healthy_hosts(candidate) if node.hostname not in placement.avoid]
+    usable = [node for node in candidate.healthy_hosts if node.hostname not in placement.avoid]
 
-    def holds(zones: list[str], hosts: Iterable[Node], *, now: bool = False) -> bool:
-        there, whole = (
-            (node for node in hosts if node.labels.get(labels.ZONE) in zones),
-            candidate.supply.chips_per_host,
-        )
-        units = room.units(candidate, there, lambda node: room.spare(node, candidate, snapshot) if now else whole)
-        return (candidate.offering.scalable and not now) or units >= room.needed(candidate)
+    def within(zones: list[str], hosts: Iterable[Node]) -> Iterator[Node]:
+        return (node for node in hosts if node.labels.get(labels.ZONE) in zones)
+
+    def holds(zones: list[str], hosts: Iterable[Node]) -> bool:
+        return supply.can_hold(candidate, within(zones, hosts))
+
+    def holds_now(zones: list[str]) -> bool:
+        return candidate.free_units_on(within(zones, usable), snapshot.usage) >= candidate.needed
 
     allowed = sorted(set.intersection(*limits))
     choices = [[zone] for zone in allowed] if storage.one_zone else [allowed]
     if choices := [zones for zones in choices if zones and holds(zones, candidate.hosts)]:
-        best = max(choices, key=lambda zones: (holds(zones, usable, now=True), holds(zones, usable)))
+        best = max(choices, key=lambda zones: (holds_now(zones), holds(zones, usable)))
         # A suspect node is better than none.
-        avoid = tuple(host for host in placement.avoid if holds(best, usable) or host in snapshot.usage.retired_hosts)
-        return replace(
-            placement,
-            candidate=replace(candidate, terms=(*candidate.terms, term(labels.ZONE, "In", best))),
-            avoid=avoid,
-        )
+        avoid = tuple(host for host in placement.avoid if holds(best, usable) or host in snapshot.retired_hosts)
+        selector, terms = candidate.constraints
+        constraints = PodConstraints(selector, (*terms, term(labels.ZONE, "In", best)))
+        return replace(placement, candidate=replace(candidate, constraints=constraints), avoid=avoid)
     where = " and ".join(f"{what} ({listed(sorted(zones))})" for what, zones in storage.zones.items())
     where = f"in the zone of {where}" if where else "in one zone, as retained disks require"
     return Refusal(
         reason=Reason.NO_MATCHING_HARDWARE,
-        problem=f"The job needs {room.wanted(candidate)} {where}, and the cluster lacks that.",
+        problem=f"The job needs {candidate.description} {where}, and the cluster lacks that.",
         remedy="Add such hardware, or keep the data in a bucket.",
     )

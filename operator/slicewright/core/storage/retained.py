@@ -7,7 +7,7 @@ of ours, and then point it at the claim of each pod that holds the rank. No pod 
 
 from collections.abc import Iterator
 
-from slicewright.api.disks import PROVISIONING_SUFFIX
+from slicewright.api.disks import PROVISIONING_SUFFIX, disk_identity
 from slicewright.api.kinds import CLAIM
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.write import Write
@@ -21,32 +21,33 @@ def plan_retained(snapshot: Snapshot) -> Iterator[Write]:
     claims, disks = snapshot[CLAIMS], snapshot[DISKS].values()
     kept = {disk.identity: disk for disk in disks if disk.identity}
     held = {disk.holder: disk for disk in disks}
-    present = {claim.uid for claim in claims.values()}
-    served = set()
+    present = {claim.uid for claim in claims.values()} | {each.uid for each in snapshot.unknown(CLAIMS)}
+    # A rank whose disk cannot be read waits for it, and is not given an empty one.
+    served = {disk_identity(each.labels) for each in snapshot.unknown(DISKS)}
     for key, claim in sorted(claims.items()):
         if not (identity := claim.identity) or claim.deleting:
             continue
-        order, disk = claims.get(key + PROVISIONING_SUFFIX), kept.get(identity)
-        if order and not order.order:
+        provisioning, disk = claims.get(key + PROVISIONING_SUFFIX), kept.get(identity)
+        if provisioning and not provisioning.provisions_disk:
             continue
         if disk:
             # A disk is never taken from a pod that may still write to it.
             if not (claim.disk or disk.bound or disk.holder in present or identity in served):
                 served.add(identity)
                 yield volumes.hand_over(disk, claim, identity)
-            yield from _cancel(order)
+            yield from _delete(provisioning)
         elif claim.disk or identity in served:
             continue
-        elif order and not order.deleting and (new := held.get(order.uid)):
+        elif provisioning and not provisioning.deleting and (new := held.get(provisioning.uid)):
             served.add(identity)
             yield volumes.hand_over(new, claim, identity)
-        elif order and order.node != claim.node:
+        elif provisioning and provisioning.node != claim.node:
             # The driver has given up on that node, or the scheduler has chosen another.
-            yield from _cancel(order)
-        elif claim.node and not order:
-            yield volumes.order(claim)
+            yield from _delete(provisioning)
+        elif claim.node and not provisioning:
+            yield volumes.provisioning_claim(claim)
 
 
-def _cancel(order: Claim | None) -> Iterator[Write]:
-    if order and not order.deleting:
-        yield Write(resource=CLAIM, name=order.name, namespace=order.namespace)
+def _delete(provisioning: Claim | None) -> Iterator[Write]:
+    if provisioning and not provisioning.deleting:
+        yield Write(resource=CLAIM, name=provisioning.name, namespace=provisioning.namespace)

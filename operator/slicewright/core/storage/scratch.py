@@ -21,11 +21,13 @@ def plan_scratch(snapshot: Snapshot) -> Iterator[Write]:
     if not claims:
         return
     ended = {pod.uid: pod for pod in snapshot[PODS].values() if not pod.live and not pod.deleted}
+    unknown = {each.key for each in snapshot.unknown(JOBSETS)}
     for claim in claims:
         pod, disk = ended.get(claim.scratch_of), snapshot[DISKS].get(claim.disk)
         if not (pod and disk and disk.scratch and disk.holder == claim.uid):
             continue
         # Pods outlive their JobSet if it was deleted with --cascade=orphan.
-        jobset = snapshot[JOBSETS].get(f"{claim.namespace}/{pod.jobset}")
-        if not jobset or jobset.result:
+        key = f"{claim.namespace}/{pod.jobset}"
+        jobset = snapshot[JOBSETS].get(key)
+        if jobset.result if jobset else key not in unknown:
             yield volumes.release(disk)

@@ -90,7 +90,7 @@ def storage_class(name: str) -> Write:
     return Write(resource=STORAGE_CLASS, name=name, body=body)
 
 
-def order(claim: Claim) -> Write:
+def provisioning_claim(claim: Claim) -> Write:
     """A claim that has a disk made at the node of a pod's claim. If the pod goes first, so does the unused disk."""
     name = claim.name + PROVISIONING_SUFFIX
     owner = {"apiVersion": CLAIM.api_version, "kind": CLAIM.kind, "name": claim.name, "uid": claim.uid}

@@ -1,49 +1,109 @@
 """Everything that is created for one attempt, or what the cluster lacks for it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 from slicewright.api import kinds, labels
 from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.hardware import Capacity
-from slicewright.api.names import HEAD, MAIN, WORKER
 from slicewright.api.reasons import Refusal
 from slicewright.api.status import Resolved
-from slicewright.core.model.images import DEFAULT_IMAGES
 from slicewright.core.model.placement import Placement
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
 from slicewright.core.model.write import Write
-from slicewright.core.placement import fit as room
 from slicewright.core.storage import volumes
 from slicewright.core.storage.needs import confined, storage_for
-from slicewright.core.workload import jobset, pathways, pod
-from slicewright.core.workload.fabric import wired
-from slicewright.core.workload.network import Network, network_for, security_level
-from slicewright.core.workload.rendezvous import with_rendezvous
-from slicewright.core.workload.sizing import conflict, no_room_for_head, too_large
-from slicewright.util.merge import overlay
-from slicewright.util.objects import Json, digest
+from slicewright.core.workload import jobset, pathways, plain, pod
+from slicewright.core.workload.network import network_for, security_level
+from slicewright.core.workload.roles import Role
+from slicewright.core.workload.sizing import check_role
+from slicewright.util.objects import digest
 from slicewright.views.job import Job
 from slicewright.views.storage import STORAGE_CLASSES
 
+type _RoleBuilder = Callable[[Job, Placement, str, Snapshot], tuple[Role, ...]]
 
-def signature(placement: Placement, *fittings: object) -> str:
-    """Changes when a waiting JobSet no longer asks for the right nodes or queue, or its pods' fittings change."""
-    candidate, assignment = placement.candidate, placement.assignment
-    size = [candidate.topology, candidate.slices, candidate.hosts_per_slice, candidate.chips_per_host]
-    where = [dict(candidate.selector), candidate.terms, placement.avoid]
-    return digest(
-        [candidate.offering.id, size, where, assignment.local_queue, assignment.levels, *filter(None, fittings)]
+
+@dataclass(frozen=True)
+class BuiltAttempt:
+    placement: Placement
+    spec: AttemptSpec
+    writes: tuple[Write, ...]  # the creates in order, with the JobSet last; each is safe to repeat
+
+
+def _role_builder(job: Job) -> _RoleBuilder:
+    return pathways.roles if job.spec.pathways else plain.roles
+
+
+def build(job: Job, placement: Placement, snapshot: Snapshot, serial: int) -> BuiltAttempt | Refusal:
+    candidate, name = placement.candidate, jobset.jobset_name(job, serial)
+    roles = _role_builder(job)(job, placement, name, snapshot)
+    accelerated_first = sorted(roles, key=lambda role: not role.hardware)
+    for role in accelerated_first:
+        if refusal := check_role(role, snapshot):
+            return refusal
+    pods = sum(role.pods for role in roles)
+    storage = storage_for(job, accelerated_first[0].template, pods, candidate, snapshot)
+    if isinstance(storage, Refusal):
+        return storage
+    near_disks = confined(placement, storage, snapshot)
+    if isinstance(near_disks, Refusal):
+        return near_disks
+    network = network_for(job, placement, snapshot)
+
+    def finished(role: Role) -> Role:
+        template = pod.completed(storage.applied(role.template), restricted=_restricted(job, snapshot))
+        return replace(role, template=pod.pinned(template, near_disks, network.within) if role.hardware else template)
+
+    warnings = {"SlowNetwork": ("FabricUnavailable", network.slow), "DisksUnchanged": ("Retained", storage.stale)}
+    spec = AttemptSpec(
+        serial=serial,
+        work=job.parsed.work,
+        place=job.parsed.place,
+        signature=_signature(job, placement, snapshot, fuse=storage.fuse),
+        hardware=hardware_summary(candidate),
+        resolved=resolved(placement),
+        pods=pods,
+        warnings={condition: words for condition, words in warnings.items() if words[1]},
+        workers_restart_alone=any(role.pod_restarts is not None for role in roles),
+        storage_classes=storage.classes,
     )
+    writes = [write for role in roles for write in role.prerequisites]
+    writes += [volumes.storage_class(each) for each in storage.classes if each not in snapshot[STORAGE_CLASSES]]
+    body = jobset.jobset(job, placement, spec, [finished(role) for role in roles])
+    writes.append(Write(resource=kinds.JOBSET, name=name, namespace=job.namespace, body=body))
+    return BuiltAttempt(placement, spec, tuple(writes))
 
 
-def summary(candidate: Candidate) -> str:
-    size = f"{room.name(candidate)} {candidate.topology}"
-    if not candidate.topology:
-        size = (
-            f"{room.name(candidate)}-{candidate.chips_per_host}"
-            if candidate.offering.accelerator
-            else candidate.machine_type
-        )
-    times = f"{room.needed(candidate)} x " if room.needed(candidate) > 1 else ""
+def is_outdated(job: Job, placement: Placement, snapshot: Snapshot, stored: AttemptSpec) -> bool:
+    """Returns whether a JobSet that still waits would now be built differently, or could not be built at all."""
+    has_volumes = job.spec.volumes or "volumes" in (job.spec.pod_template.get("spec") or ())
+    if not has_volumes and _role_builder(job) is plain.roles:
+        # Nothing else in the cluster concerns such a job, so thousands of waiting jobs are spared a build.
+        return _signature(job, placement, snapshot) != stored.signature
+    built = build(job, placement, snapshot, stored.serial)
+    return isinstance(built, Refusal) or built.spec.signature != stored.signature
+
+
+def _signature(job: Job, placement: Placement, snapshot: Snapshot, *, fuse: bool = False) -> str:
+    """Hashes the nodes, the queue and the network that a JobSet is built for. It is stored, so its recipe is fixed."""
+    candidate, queue, network = placement.candidate, placement.assignment, network_for(job, placement, snapshot)
+    size = [candidate.topology, candidate.slices, candidate.hosts_per_slice, candidate.chips_per_host]
+    where = [dict(candidate.constraints.selector), candidate.constraints.terms, placement.avoid]
+    wirings = [[each.link.name, each.networks, each.image] for each in network.wirings]
+    optional = [_restricted(job, snapshot), wirings, network.within, network.slow, fuse and "fuse"]
+    return digest([candidate.offering.id, size, where, queue.local_queue, queue.levels, *filter(None, optional)])
+
+
+def hardware_summary(candidate: Candidate) -> str:
+    """Returns the few words of `status.hardware`, as in `2 x v6e 4x4 Spot`."""
+    size = candidate.machine_type
+    if candidate.topology:
+        size = f"{candidate.hardware_name} {candidate.topology}"
+    elif candidate.offering.accelerator:
+        size = f"{candidate.hardware_name}-{candidate.chips_per_host}"
+    times = f"{candidate.needed} x " if candidate.needed > 1 else ""
     return times + size + ("" if candidate.capacity == Capacity.ON_DEMAND else f" {candidate.capacity}")
 
 
@@ -57,7 +117,7 @@ def resolved(placement: Placement) -> Resolved:
         hosts_per_slice=candidate.hosts_per_slice,
         chips_per_host=candidate.chips_per_host,
         capacity=candidate.capacity,
-        reservation=candidate.selector.get(labels.RESERVATION, ""),
+        reservation=candidate.constraints.selector.get(labels.RESERVATION, ""),
         zones=list(candidate.request.zones),
         queue=placement.assignment.local_queue,
         flavor=placement.assignment.flavor,
@@ -65,95 +125,5 @@ def resolved(placement: Placement) -> Resolved:
     )
 
 
-def outdated(job: Job, placement: Placement, snapshot: Snapshot, attempt_spec: AttemptSpec) -> bool:
-    """Whether a JobSet that still waits would now be built otherwise, or not at all."""
-    spec = job.spec
-    if not (spec.volumes or spec.pathways or "volumes" in (spec.pod_template.get("spec") or ())):
-        return signature(placement, *_fittings(job, placement, snapshot)) != attempt_spec.signature
-    writes = build(job, placement, snapshot, attempt_spec.serial)
-    if isinstance(writes, Refusal):
-        return True
-    assert writes[-1].body
-    return (
-        AttemptSpec.model_validate_json(writes[-1].body["metadata"]["annotations"][labels.ATTEMPT_SPEC]).signature
-        != attempt_spec.signature
-    )
-
-
-def _fittings(job: Job, placement: Placement, snapshot: Snapshot) -> list[object]:
-    network = network_for(job, placement, snapshot)
-    wirings = [[each.link.name, each.networks, each.image] for each in network.wirings]
-    return [_restricted(job, snapshot), wirings, network.within, network.slow]
-
-
 def _restricted(job: Job, snapshot: Snapshot) -> bool:
     return security_level(job.namespace, snapshot) == "restricted"
-
-
-def build(job: Job, placement: Placement, snapshot: Snapshot, serial: int) -> tuple[Write, ...] | Refusal:
-    """The creates, in order, with the JobSet last. Each may be repeated."""
-    candidate, settings, name = placement.candidate, job.spec.pathways, jobset.jobset_name(job, serial)
-    network = network_for(job, placement, snapshot)
-    head: Json | None = None
-    writes: list[Write] = []
-    if settings:
-        images = DEFAULT_IMAGES | dict(snapshot.settings.images)
-        head = pathways.head(job, settings, candidate, name, images)
-        worker = pathways.worker(job, settings, candidate, name, images)
-    else:
-        worker, writes = _trainer(job, candidate, network)
-    if refusal := conflict(worker, candidate) or too_large(worker, candidate, snapshot):
-        return refusal
-    if head and (refusal := no_room_for_head(head, candidate, snapshot)):
-        return refusal
-    storage = storage_for(job, worker, candidate, snapshot)
-    if isinstance(storage, Refusal):
-        return storage
-    near_disks = confined(placement, storage, snapshot)
-    if isinstance(near_disks, Refusal):
-        return near_disks
-    if not settings:
-        env = {key: value for each in network.wirings for key, value in each.link.env.items()}
-        worker = with_rendezvous(worker, name, candidate, env)
-
-    def finished(template: Json) -> Json:
-        return pod.completed(storage.applied(template), restricted=_restricted(job, snapshot))
-
-    replicated = [jobset.replicated_job(job, HEAD, finished(head), replicas=1, pods=1)] if head else []
-    replicated.append(
-        jobset.replicated_job(
-            job,
-            WORKER,
-            pod.pinned(finished(worker), near_disks, network.within),
-            replicas=candidate.slices,
-            pods=candidate.hosts_per_slice,
-            exclusive=pod.exclusive(placement),
-            restarts=pathways.worker_restarts(settings, candidate) if settings else None,
-        )
-    )
-    warnings = {"SlowNetwork": ("FabricUnavailable", network.slow), "DisksUnchanged": ("Retained", storage.stale)}
-    attempt_spec = AttemptSpec(
-        serial=serial,
-        work=job.parsed.work,
-        place=job.parsed.place,
-        signature=signature(placement, *_fittings(job, placement, snapshot), storage.fuse and "fuse"),
-        hardware=summary(candidate),
-        resolved=resolved(placement),
-        pods=candidate.pods + bool(head),
-        warnings={condition: words for condition, words in warnings.items() if words[1]},
-        elastic=bool(settings),
-        storage_classes=storage.classes,
-    )
-    writes += [volumes.storage_class(each) for each in storage.classes if each not in snapshot[STORAGE_CLASSES]]
-    body = jobset.jobset(job, placement, attempt_spec, replicated)
-    return (*writes, Write(resource=kinds.JOBSET, name=name, namespace=job.namespace, body=body))
-
-
-def _trainer(job: Job, candidate: Candidate, network: Network) -> tuple[Json, list[Write]]:
-    """The pod that runs the user's container on the accelerators, and the objects that it names."""
-    spec = job.spec
-    template = pod.plain_pod(spec, [pod.main_container(spec, pod.chips_of(candidate))])
-    template, writes = wired(template, job, network.wirings, candidate.pods)
-    if spec.volumes:
-        template = overlay(template, volumes.mounted(job, [MAIN]))
-    return overlay(template, spec.pod_template), writes

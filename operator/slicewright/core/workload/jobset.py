@@ -1,11 +1,12 @@
 """The JobSet of one attempt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from slicewright.api import kinds, labels
 from slicewright.api.attempt_spec import AttemptSpec
-from slicewright.api.names import HEAD
 from slicewright.core.model.placement import Placement
+from slicewright.core.workload.pod import needs_exclusive_pool
+from slicewright.core.workload.roles import Role
 from slicewright.util.merge import overlay
 from slicewright.util.objects import Json, digest
 from slicewright.util.text import slug
@@ -52,17 +53,8 @@ def owned_by(job: Job) -> list[Json]:
     return [owner | {"controller": True, "blockOwnerDeletion": True}]
 
 
-def replicated_job(
-    job: Job,
-    name: str,
-    template: Json,
-    *,
-    replicas: int,
-    pods: int,
-    exclusive: bool = False,
-    restarts: int | None = None,
-) -> Json:
-    """With `restarts`, pods are restarted one by one, that often in all. Otherwise the first to fail ends the gang."""
+def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
+    template, pods = role.template, role.pods_per_replica
     marks = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
     marks |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
     spec = {
@@ -75,14 +67,15 @@ def replicated_job(
         },
         "template": overlay(template, {"metadata": {"labels": marks}}),
     }
-    if restarts is not None:
-        spec["backoffLimit"] = restarts
+    if role.pod_restarts is not None:
+        spec["backoffLimit"] = role.pod_restarts
         del spec["podFailurePolicy"]  # Kubernetes refuses one for pods that restart in place
+    exclusive = role.hardware and needs_exclusive_pool(placement)
     metadata = {"labels": labels.OURS} | ({"annotations": {labels.EXCLUSIVE: labels.POOL}} if exclusive else {})
-    return {"name": name, "replicas": replicas, "template": {"metadata": metadata, "spec": spec}}
+    return {"name": role.name, "replicas": role.replicas, "template": {"metadata": metadata, "spec": spec}}
 
 
-def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, replicated_jobs: list[Json]) -> Json:
+def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, roles: Sequence[Role]) -> Json:
     marks = child_labels(job) | {labels.QUEUE_NAME: placement.assignment.local_queue}
     if job.spec.priority:
         marks[labels.PRIORITY_CLASS] = job.spec.priority
@@ -97,15 +90,16 @@ def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, replicated
         "suspend": True,
         "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
         "failurePolicy": {"maxRestarts": 0, "restartStrategy": "BlockingRecreate", "rules": [restart]},
-        "replicatedJobs": replicated_jobs,
+        "replicatedJobs": [_replicated_job(job, role, placement) for role in roles],
         # Given even at their defaults: a create takes a tenth longer if JobSet's webhook has to patch them in.
-        "startupPolicy": {"startupPolicyOrder": "AnyOrder"},
+        "startupPolicy": {"startupPolicyOrder": "InOrder" if any(role.starts_after for role in roles) else "AnyOrder"},
         "successPolicy": {"operator": "All"},
     }
-    if pathways := job.spec.pathways:
-        spec["startupPolicy"] = {"startupPolicyOrder": "InOrder"}
-        if not pathways.headless:
-            spec["successPolicy"] = {"operator": "All", "targetReplicatedJobs": [HEAD]}
+    if not all(role.decides_success for role in roles):
+        spec["successPolicy"] = {
+            "operator": "All",
+            "targetReplicatedJobs": [role.name for role in roles if role.decides_success],
+        }
     annotations = dict(job.annotations) | {labels.ATTEMPT_SPEC: attempt_spec.model_dump_json(exclude_defaults=True)}
     name = jobset_name(job, attempt_spec.serial)
     head = kinds.JOBSET.new(name, job.namespace, labels=marks, annotations=annotations, ownerReferences=owned_by(job))

@@ -12,7 +12,6 @@ from slicewright.core.model.images import DEFAULT_IMAGES
 from slicewright.core.model.placement import Placement
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
 from slicewright.core.workload.fabric import Wiring
 from slicewright.util.text import count, listed
 from slicewright.views.job import Job
@@ -79,7 +78,7 @@ def _network(
 def _fits_one_domain(candidate: Candidate) -> bool:
     """A larger job spans domains, and would wait for ever if it asked for one."""
     domains = defaultdict(list)
-    for node in room.healthy_hosts(candidate):
+    for node in candidate.healthy_hosts:
         domains[node.labels.get(labels.SUBBLOCK)].append(node)
     return any(len(hosts) >= candidate.pods for hosts in domains.values())
 
@@ -97,7 +96,7 @@ def _image(link: Link, snapshot: Snapshot) -> str:
 
 def _devices(link: Link, candidate: Candidate, snapshot: Snapshot) -> tuple[tuple[str, ...], list[str]]:
     """The networks for the link's NICs, or none if its devices are claimed; and what is missing."""
-    nodes = candidate.hosts or candidate.supply.examples
+    nodes = candidate.hosts or candidate.supply.templates
     dranet = bool(nodes) and all(node.labels.get(_DRANET) == "true" for node in nodes)
     if link.domain or link.claims_only or (link.rdma and dranet):
         name, driver = (NVLINK_CHANNELS, "NVIDIA's DRA driver") if link.domain else (RDMA_DEVICES, "GKE's DRANET")
@@ -105,7 +104,7 @@ def _devices(link: Link, candidate: Candidate, snapshot: Snapshot) -> tuple[tupl
     found = [name for name in sorted(snapshot[NETWORKS], key=_natural) if _is_rdma(name, snapshot) == link.rdma]
     # GKE lists on each node the networks that it is attached to.
     attached = [_attached(node) for node in candidate.hosts if node.usable]
-    if candidate.offering.scalable:
+    if candidate.supply.creates_nodes:
         attached = list(filter(None, attached))  # a new node takes a moment to list them
     told = bool(attached) and any(map(_attached, snapshot[NODES].values()))
     if told:

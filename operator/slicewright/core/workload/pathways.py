@@ -1,4 +1,4 @@
-"""The two pods of a Pathways job: the head, on a CPU node, and the worker, on each TPU host."""
+"""The two roles of a Pathways job: a head on a CPU node, and a worker on each TPU host."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,11 +6,15 @@ from slicewright import catalog
 from slicewright.api import labels
 from slicewright.api.names import COLOCATED, HEAD, MAIN, MANAGER, OWN_PREFIX, PROXY, SERVER, WORKER
 from slicewright.api.training import Pathways
+from slicewright.core.model.images import DEFAULT_IMAGES
+from slicewright.core.model.placement import Placement
+from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
 from slicewright.core.quota import manifests
 from slicewright.core.storage import volumes
 from slicewright.core.workload import pod
 from slicewright.core.workload.jobset import first_host
+from slicewright.core.workload.roles import Role
 from slicewright.util.merge import overlay
 from slicewright.util.objects import Json
 from slicewright.util.selectors import term
@@ -21,12 +25,32 @@ _ABOUT_TPU_HOSTS = ("nodeSelector", "affinity", "topologySpreadConstraints", "re
 _SHARED_TMP = {"name": OWN_PREFIX + "tmp", "mountPath": "/tmp"}
 
 
-def head_terms(candidate: Candidate) -> list[Json]:
-    terms = [term(key, "DoesNotExist") for key in (labels.TPU_ACCELERATOR, labels.GPU_ACCELERATOR)]
-    return terms + ([term(labels.ZONE, "In", candidate.request.zones)] if candidate.request.zones else [])
+def roles(job: Job, placement: Placement, jobset: str, snapshot: Snapshot) -> tuple[Role, ...]:
+    settings, candidate, images = job.spec.pathways, placement.candidate, {**DEFAULT_IMAGES, **snapshot.settings.images}
+    assert settings
+    slice_restarts = 4 if settings.max_slice_restarts is None else settings.max_slice_restarts
+    head = Role(
+        name=HEAD,
+        title="Pathways head",
+        hardware=None,
+        template=_head_pod(job, settings, candidate, jobset, images),
+        selector_field="pathways.headNodeSelector",
+    )
+    worker = Role(
+        name=WORKER,
+        title="Pathways worker",
+        hardware=candidate,
+        replicas=candidate.slices,
+        pods_per_replica=candidate.hosts_per_slice,
+        template=_worker_pod(job, settings, candidate, jobset, images),
+        pod_restarts=slice_restarts * candidate.hosts_per_slice,  # a Job adds up the restarts of all its pods
+        decides_success=settings.headless,
+        starts_after=(HEAD,),
+    )
+    return head, worker
 
 
-def head(job: Job, settings: Pathways, candidate: Candidate, jobset: str, images: Mapping[str, str]) -> Json:
+def _head_pod(job: Job, settings: Pathways, candidate: Candidate, jobset: str, images: Mapping[str, str]) -> Json:
     address, spec = first_host(jobset, HEAD), job.spec
     flags = [f"--resource_manager_address={address}:{_MANAGER_PORT}"]
     flags += [f"--num_elastic_slices={settings.elastic_slices}"] if settings.elastic_slices else []
@@ -56,17 +80,18 @@ def head(job: Job, settings: Pathways, candidate: Candidate, jobset: str, images
         template = _with_volumes(job, pod.plain_pod(spec, [main]), [MAIN])
         template["spec"]["initContainers"] = [each | pod.SIDECAR for each in (manager, proxy)]
     template = overlay(template, _share(spec.pod_template, template, worker=False))
+    no_accelerator = [term(key, "DoesNotExist") for key in (labels.TPU_ACCELERATOR, labels.GPU_ACCELERATOR)]
     place = {
         "nodeSelector": settings.head_node_selector or None,
-        "affinity": pod.node_affinity([{"matchExpressions": head_terms(candidate)}]),
+        "affinity": pod.node_affinity([{"matchExpressions": no_accelerator + candidate.request.zone_terms}]),
         "tolerations": [*template["spec"].get("tolerations", ()), manifests.offering_taint(manifests.HELPERS)],
     }
     placed: Json = overlay(template, {"spec": place})
     return placed
 
 
-def worker(job: Job, settings: Pathways, candidate: Candidate, jobset: str, images: Mapping[str, str]) -> Json:
-    address, chips = first_host(jobset, HEAD), pod.chips_of(candidate)
+def _worker_pod(job: Job, settings: Pathways, candidate: Candidate, jobset: str, images: Mapping[str, str]) -> Json:
+    address, chips = first_host(jobset, HEAD), pod.chip_requests(candidate)
     flags = [f"--resource_manager_address={address}:{_MANAGER_PORT}"]
     env = {
         "PATHWAYS_HEAD": address,
@@ -97,11 +122,6 @@ def worker(job: Job, settings: Pathways, candidate: Candidate, jobset: str, imag
     patched: Json = overlay(template, _share(job.spec.pod_template, template, worker=True))
     patched["spec"]["restartPolicy"] = "OnFailure"
     return patched
-
-
-def worker_restarts(settings: Pathways, candidate: Candidate) -> int:
-    """A Job counts the restarts of each of its pods."""
-    return (4 if settings.max_slice_restarts is None else settings.max_slice_restarts) * candidate.hosts_per_slice
 
 
 def _server(

@@ -7,9 +7,8 @@ from slicewright.api import labels
 from slicewright.api.hardware import Capacity, Kind
 from slicewright.api.names import MAIN, OWN_PREFIX
 from slicewright.api.spec import JobSpec
-from slicewright.core.model.offering import SupplyKind
 from slicewright.core.model.placement import Placement
-from slicewright.core.model.supply import Candidate
+from slicewright.core.model.supply import CUBE_HOSTS, Candidate
 from slicewright.core.quota.manifests import offering_taint
 from slicewright.util.merge import overlay
 from slicewright.util.objects import Json
@@ -90,7 +89,13 @@ def node_affinity(either: list[Json]) -> Json:
     return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": either}}}
 
 
-def chips_of(candidate: Candidate) -> Json:
+def required_terms(template: Json) -> list[Json]:
+    """Returns the pod's required node selector terms, of which a node must match one."""
+    affinity = template.get("spec", {}).get("affinity", {})
+    return affinity.get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]
+
+
+def chip_requests(candidate: Candidate) -> Json:
     return {candidate.offering.resource: str(candidate.chips_per_host)}
 
 
@@ -110,11 +115,14 @@ def pinned(template: Json, placement: Placement, within: str = "") -> Json:
     `within` is a level that must hold all the pods.
     """
     candidate, spec = placement.candidate, template.get("spec", {})
-    terms = [*candidate.terms, *([term(labels.HOSTNAME, "NotIn", placement.avoid)] if placement.avoid else [])]
-    theirs = spec.get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]
+    terms = [
+        *candidate.constraints.terms,
+        *([term(labels.HOSTNAME, "NotIn", placement.avoid)] if placement.avoid else []),
+    ]
+    theirs = required_terms(template)
     either = [each | {"matchExpressions": [*(each.get("matchExpressions") or ()), *terms]} for each in theirs]
     patch = {
-        "nodeSelector": dict(candidate.selector),
+        "nodeSelector": dict(candidate.constraints.selector),
         "tolerations": [*spec.get("tolerations", ()), *tolerations(candidate)],
     } | ({"affinity": node_affinity(either)} if terms else {})
     own = template.get("metadata", {}).get("annotations", {})
@@ -132,10 +140,12 @@ def _packing(placement: Placement) -> dict[str, str]:
     if labels.level_shape(candidate.level):
         hints[labels.SLICE_TOPOLOGY] = candidate.topology
     if candidate.level and candidate.level in levels:
-        size = min(candidate.hosts_per_slice, 16) if candidate.level == labels.CUBE else candidate.hosts_per_slice
+        size = (
+            min(candidate.hosts_per_slice, CUBE_HOSTS) if candidate.level == labels.CUBE else candidate.hosts_per_slice
+        )
         hints |= {labels.SLICE_LEVEL: candidate.level, labels.SLICE_SIZE: str(size)}
-        if candidate.offering.supply_kind == SupplyKind.CUBES and labels.BLOCK in levels:
-            hints[labels.REQUIRED_TOPOLOGY] = labels.BLOCK
+        if candidate.supply.required_level in levels:
+            hints[labels.REQUIRED_TOPOLOGY] = candidate.supply.required_level
         elif candidate.slices == 1 and candidate.level != labels.CUBE:
             hints = hints | {labels.REQUIRED_TOPOLOGY: candidate.level}
     elif len(levels) > 1 and candidate.pods > 1 and not candidate.level:
@@ -146,6 +156,6 @@ def _packing(placement: Placement) -> dict[str, str]:
     return hints
 
 
-def exclusive(placement: Placement) -> bool:
+def needs_exclusive_pool(placement: Placement) -> bool:
     """Whether JobSet must give each slice a pool, because Kueue cannot. Anywhere else it would waste or cap."""
     return placement.candidate.level == labels.POOL and not placement.assignment.levels

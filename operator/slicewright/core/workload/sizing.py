@@ -6,15 +6,21 @@ from slicewright import catalog
 from slicewright.api import labels
 from slicewright.api.hardware import Kind
 from slicewright.api.reasons import Reason, Refusal, invalid
-from slicewright.core.model.offering import SupplyKind
 from slicewright.core.model.snapshot import Snapshot
-from slicewright.core.model.supply import Candidate
-from slicewright.core.placement import fit as room
-from slicewright.core.workload.pathways import head_terms
+from slicewright.core.model.supply import Candidate, PodConstraints
+from slicewright.core.workload.pod import required_terms
+from slicewright.core.workload.roles import Role
 from slicewright.util.objects import Json
 from slicewright.util.quantities import quantity
-from slicewright.util.selectors import satisfies, tolerates
+from slicewright.util.selectors import tolerates
 from slicewright.util.text import excerpt
+
+
+def check_role(role: Role, snapshot: Snapshot) -> Refusal | None:
+    """Returns why the role's pods could not run on their hardware, if they could not."""
+    if not role.hardware:
+        return _no_cpu_node(role, snapshot)
+    return _conflict(role.template, role.hardware) or _too_large(role.template, role.hardware, snapshot)
 
 
 def _requests(template: Json) -> Counter[str]:
@@ -34,7 +40,7 @@ def _requests(template: Json) -> Counter[str]:
     return running | before
 
 
-def conflict(template: Json, candidate: Candidate) -> Refusal | None:
+def _conflict(template: Json, candidate: Candidate) -> Refusal | None:
     """A podTemplate that undoes the choice of hardware."""
     resource = candidate.offering.resource
     if not template.get("spec", {}).get("containers"):
@@ -46,19 +52,19 @@ def conflict(template: Json, candidate: Candidate) -> Refusal | None:
         )
         return invalid(problem, "Leave the chips to accelerator, topology and gpusPerNode.")
     for key, value in template["spec"].get("nodeSelector", {}).items():
-        if candidate.selector.get(key, value) != value:
+        if candidate.constraints.selector.get(key, value) != value:
             return Refusal(
                 reason=Reason.NO_MATCHING_HARDWARE,
                 problem=(
                     f"podTemplate selects {key}={excerpt(str(value), 63)}, "
-                    f"and the hardware has {candidate.selector[key]}."
+                    f"and the hardware has {candidate.constraints.selector[key]}."
                 ),
                 remedy="Remove that selector.",
             )
     return None
 
 
-def too_large(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
+def _too_large(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
     limits = snapshot.memo.get(("largest", candidate), lambda: _largest(candidate))
     for name, asked in sorted(_requests(template).items()):
         # Of a host that does not exist yet, only the CPUs and memory are known.
@@ -68,7 +74,7 @@ def too_large(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refus
                 reason=Reason.POD_TOO_LARGE,
                 problem=(
                     f"Each pod asks for {_amount(name, asked)} of {excerpt(name, 63)}, and a "
-                    f"{candidate.machine_type or room.name(candidate)} host has {_amount(name, limit)}."
+                    f"{candidate.machine_type or candidate.hardware_name} host has {_amount(name, limit)}."
                 ),
                 remedy="Lower spec.resources.",
             )
@@ -91,34 +97,35 @@ def _amount(name: str, amount: float) -> str:
     )
 
 
-def no_room_for_head(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
-    """The head of a Pathways job needs a CPU node, and without one the job would hold its TPUs idle."""
-    asked, spec = _requests(template), template["spec"]
+def _no_cpu_node(role: Role, snapshot: Snapshot) -> Refusal | None:
+    """Without a CPU node for this role, the job would hold its accelerators and do nothing."""
+    asked, spec = _requests(role.template), role.template["spec"]
     if asked[labels.TPU_RESOURCE] or asked[labels.GPU_RESOURCE]:
-        return invalid("podTemplate gives chips to the Pathways head.", "Leave the chips to accelerator and topology.")
+        return invalid(f"podTemplate gives chips to the {role.title}.", "Leave the chips to accelerator and topology.")
     supplies = snapshot.inventory.supplies.values()
-    if any(supply.offering.supply_kind == SupplyKind.PROVISIONED for supply in supplies):
+    if any(supply.creates_pools for supply in supplies):
         return None
-    wanted, terms = spec.get("nodeSelector", {}), head_terms(candidate)
+    selector = spec.get("nodeSelector", {})
+    either = [PodConstraints(selector, each.get("matchExpressions", ())) for each in required_terms(role.template)]
     sizes = [
         node.allocatable if node in supply.hosts else _size_of(supply.offering.machine_type)
         for supply in supplies
         if supply.offering.kind == Kind.CPU
-        for node in (*supply.hosts, *supply.examples)
-        if wanted.items() <= node.labels.items() and satisfies(node.labels, terms)
+        for node in (*supply.hosts, *supply.templates)
+        if any(each.allows(node) for each in either)
         if node.usable and all(tolerates(spec["tolerations"], taint) for taint in node.taints)
     ]
     if any(all(asked[name] <= size.get(name, asked[name]) for name in ("cpu", "memory")) for size in sizes):
         return None
     need = f"{asked['cpu']:g} CPUs and {_amount('memory', asked['memory'])} of memory"
     if sizes:
-        problem = f"The Pathways head asks for {need}, more than any CPU node has."
+        problem = f"The {role.title} asks for {need}, more than any CPU node has."
         remedy = "Add a larger CPU pool, or lower its containers' resources."
         return Refusal(reason=Reason.POD_TOO_LARGE, problem=problem, remedy=remedy)
     return Refusal(
         reason=Reason.NO_MATCHING_HARDWARE,
-        problem=f"The Pathways head needs a CPU node with {need}, and the cluster has none that it may use.",
-        remedy="Add a CPU pool, or check zones, tolerations and pathways.headNodeSelector.",
+        problem=f"The {role.title} needs a CPU node with {need}, and the cluster has none that it may use.",
+        remedy=f"Add a CPU pool, or check zones, tolerations and {role.selector_field}.",
     )
 
 

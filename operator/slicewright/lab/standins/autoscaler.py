@@ -10,8 +10,9 @@ from slicewright.lab.layout import LabDir
 from slicewright.lab.nodes import POOL_LABEL, booting, is_booting, now
 from slicewright.lab.provision import current_fleet
 from slicewright.lab.simulated.status import is_finished
-from slicewright.lab.standins.kube import NODES, PODS, Kube, key_of, log, path_of
+from slicewright.lab.standins.kube import NODES, PODS, Kube, log, path_of
 from slicewright.lab.standins.scaleup import Outcome, ScaleUp
+from slicewright.util.objects import key_of
 
 REQUEST_LABEL = "autoscaling.gke.io/provisioning-request"
 _REQUESTS = "/apis/autoscaling.x-k8s.io/v1/provisioningrequests"

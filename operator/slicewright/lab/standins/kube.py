@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import aiohttp
 import orjson
 
+from slicewright.kube import wire
+from slicewright.kube.reflector import Changed, Deleted, Listed, Page, Reflector
 from slicewright.lab.api import MERGE, ApiError, Connection, Object
 from slicewright.lab.nodes import now
+from slicewright.util.objects import key_of
 
 log = logging.getLogger("standins")
 
@@ -17,11 +20,6 @@ NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 _RETRY_SECONDS = 0.5
 _TRANSIENT = (ApiError, aiohttp.ClientError, TimeoutError)
-
-
-def key_of(obj: Object) -> str:
-    """`name`, or `namespace/name`."""
-    return f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}".lstrip("/")
 
 
 def path_of(collection: str, key: str) -> str:
@@ -37,7 +35,6 @@ class Kube:
             connection.server,
             connector=aiohttp.TCPConnector(ssl=connection.ssl_context()),
             headers={"Authorization": f"Bearer {connection.token}", "User-Agent": "slicewright-lab"},
-            read_bufsize=2**22,  # A watch event is one line, and must fit.
         )
         self._watches: dict[str, Watch] = {}
 
@@ -46,6 +43,21 @@ class Kube:
             self._watches[collection] = Watch(self, collection)
             self.tasks.create_task(self._watches[collection].run())
         return self._watches[collection]
+
+    async def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object],
+        headers: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        params = {name: str(value) for name, value in query.items() if value}
+        reply = await self.session.request(method, path, params=params, headers=headers, timeout=timeout)
+        if reply.status >= 400:
+            raise wire.ApiError(reply.status, await reply.text())
+        return reply
 
     async def request(self, method: str, path: str, body: object = None, *, ignore: tuple[int, ...] = ()) -> Any:
         """Returns None for a status in `ignore`."""
@@ -94,35 +106,25 @@ class Watch:
         self.objects: dict[str, Object] = {}
         self.listeners: list[Callable[[Object], None]] = []
         self.listed = asyncio.Event()
-        self._kube = kube
-        self._collection = collection
+        self._reflector = Reflector(kube, collection)
 
     async def run(self) -> None:
-        while True:
-            try:
-                await self._list_and_watch()
-            except _TRANSIENT as error:
-                log.debug("Watching %s: %s", self._collection, error)
-                await asyncio.sleep(_RETRY_SECONDS)
-
-    async def _list_and_watch(self) -> None:
-        listing = await self._kube.request("GET", self._collection)
-        before, self.objects = self.objects, {key_of(obj): obj for obj in listing["items"]}
-        for obj in (before | self.objects).values():
-            self._notify(obj)
-        self.listed.set()
-        query = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
-        async with self._kube.session.get(self._collection, params=query, timeout=aiohttp.ClientTimeout()) as reply:
-            reply.raise_for_status()
-            async for line in reply.content:
-                event = orjson.loads(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(event["object"]["code"], event["object"]["message"])
-                if event["type"] == "DELETED":
-                    self.objects.pop(key_of(event["object"]), None)
-                else:
-                    self.objects[key_of(event["object"])] = event["object"]
-                self._notify(event["object"])
+        pages: dict[str, Object] = {}
+        async for update in self._reflector.updates():
+            match update:
+                case Page(items):
+                    pages |= {key_of(obj): obj for obj in items}
+                case Listed(keys):
+                    before, self.objects, pages = self.objects, {key: pages[key] for key in keys}, {}
+                    for obj in (before | self.objects).values():
+                        self._notify(obj)
+                    self.listed.set()
+                case Changed(obj):
+                    self.objects[key_of(obj)] = obj
+                    self._notify(obj)
+                case Deleted(obj):
+                    self.objects.pop(key_of(obj), None)
+                    self._notify(obj)
 
     def _notify(self, obj: Object) -> None:
         for listener in self.listeners:

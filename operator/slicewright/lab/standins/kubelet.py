@@ -12,8 +12,9 @@ from slicewright.lab.nodes import has_no_kubelet, is_real
 from slicewright.lab.simulated import status
 from slicewright.lab.simulated.behaviour import Timing
 from slicewright.lab.simulated.run import Obstacle, PodRun
-from slicewright.lab.standins.kube import NODES, PODS, Kube, Worker, key_of, path_of
+from slicewright.lab.standins.kube import NODES, PODS, Kube, Worker, path_of
 from slicewright.lab.standins.obstacles import MOUNTING, find_obstacles
+from slicewright.util.objects import key_of
 
 _RECHECK_SECONDS = 0.5
 _ORPHAN_SECONDS = 2

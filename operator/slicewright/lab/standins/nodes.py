@@ -17,7 +17,8 @@ from slicewright.lab.nodes import (
     ready_condition,
 )
 from slicewright.lab.simulated.status import with_conditions
-from slicewright.lab.standins.kube import NODES, Kube, Worker, key_of, path_of
+from slicewright.lab.standins.kube import NODES, Kube, Worker, path_of
+from slicewright.util.objects import key_of
 
 _READY_AFTER = 2 / 3
 """The part of the boot after which a node is Ready. Its chips appear at the end, when their plugin has started."""

@@ -1,4 +1,4 @@
-"""The objects for each machine family and kind of supply. `UPDATE_GOLDEN=1 pytest tests/golden` rewrites the files.
+"""The objects for each machine family and kind of supply. `UPDATE_GOLDEN=1 pytest` rewrites the files.
 
 If a `signature` changes, an upgrade gives each such job that waits a new JobSet, at the back of its queue.
 """

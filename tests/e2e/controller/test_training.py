@@ -1,15 +1,13 @@
 """Pods that are ready to train: rendezvous, fast networks and Pathways."""
 
-from pathlib import Path
-
 import yaml
 
 from slicewright.lab.api import condition
 from tests.support.checks import counts, pools_of
 from tests.support.objects import A3_MEGA, CPU, V6E_2X2, V6E_4X4
 from tests.support.training import FLEET, VPCS, add_claim, address, container, disk, environment, networks
+from tools.generate import ROOT
 
-ROOT = Path(__file__).parents[2]
 SCRATCH = {"scratchLocation": "gs://acme/tmp"}
 EXAMPLES = ("jax-*", "torchrun-*", "hyperdisk-*", "shared-storage*", "pathways*")
 
@@ -48,7 +46,7 @@ def test_the_examples_run(cluster):
 
 
 def test_the_api_server_accepts_the_golden_manifests(bare_cluster):
-    paths = sorted((ROOT / "tests/golden/manifests").glob("*.yaml"))
+    paths = sorted((ROOT / "tests/unit/core/workload/manifests").glob("*.yaml"))
     assert paths
     objects = [obj for path in paths for obj in yaml.safe_load_all(path.read_text())]
     # JobSet's webhook does not look into its templates.

@@ -205,7 +205,8 @@ def test_a_pod_can_land_only_on_the_nodes_whose_quota_it_takes(pools):
                 supply.offering.id
                 for supply in supplies
                 for node in supply.hosts
-                if candidate.selector.items() <= node.labels.items() and satisfies(node.labels, candidate.terms)
+                if candidate.constraints.selector.items() <= node.labels.items()
+                and satisfies(node.labels, candidate.constraints.terms)
                 if supply.chips_per_host == candidate.supply.chips_per_host or candidate.offering.machine_type
             }
             assert reached == {candidate.offering.id}

@@ -15,6 +15,7 @@ import yaml
 from slicewright.cli import main, terminal
 from slicewright.lab.api import Connection
 from tests.support.commands import cli
+from tools.generate import ROOT
 
 offline = partial(cli, "/nonexistent/kubeconfig")
 FLAGS = ("submit", "train", "-a", "v6e-16", "--image", "example.com/train:v1", "--dry-run")
@@ -193,7 +194,7 @@ def test_kubectl_completes_commands():
 
 
 def test_the_manual_names_every_flag():
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/cli.md").read_text()
     commands = [each for name, each in main.commands.items() if name not in ("lab", "operator")]
     options = [each for command in commands for each in command.params if each.param_type_name == "option"]
     assert [each.opts for each in options if not each.hidden and not any(f"`{o}" in manual for o in each.opts)] == []

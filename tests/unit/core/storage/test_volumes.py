@@ -148,7 +148,7 @@ def test_new_figures_for_a_retained_disk_bring_a_warning(figures, warned):
 SEAT = DiskIdentity("a", "train", "data", "0-0")
 NEW = Claim(namespace="a", name="new", uid="new", identity=SEAT, node="n1")
 OLD = Claim(namespace="a", name="old", uid="old", identity=SEAT, disk="pv", deleting=True)
-ORDER = Claim(namespace="a", name="new.new", uid="order", order=True, node="n1")
+ORDER = Claim(namespace="a", name="new.new", uid="order", provisions_disk=True, node="n1")
 KEPT = Disk(name="pv", identity=SEAT, holder="old")
 STEPS = {
     "nothing before a node is chosen": ([Claim(namespace="a", name="new", identity=SEAT)], [], []),
@@ -157,7 +157,7 @@ STEPS = {
     "and handed over": ([NEW, ORDER], [Disk(name="pv", holder="order", bound=True)], ["patch pv"]),
     "and its order removed": ([NEW, ORDER], [Disk(name="pv", identity=SEAT, holder="new")], ["delete new.new"]),
     "an order that lost its node is removed": (
-        [NEW, Claim(namespace="a", name="new.new", order=True)],
+        [NEW, Claim(namespace="a", name="new.new", provisions_disk=True)],
         [],
         ["delete new.new"],
     ),

@@ -1,7 +1,5 @@
 """CronAcceleratorJobs."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -20,8 +18,9 @@ from tests.support.schedules import (
     wait_result,
     wait_schedule,
 )
+from tools.generate import ROOT
 
-SUITE = Path(__file__).parents[2] / "docs/examples/daily-tests.yaml"
+SUITE = ROOT / "docs/examples/daily-tests.yaml"
 
 
 def first_job(cluster, **spec):

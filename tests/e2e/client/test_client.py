@@ -3,7 +3,6 @@
 import asyncio
 import runpy
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -12,8 +11,9 @@ from kubernetes.aio.config import incluster_config
 from slicewright import AsyncClient, Client, InvalidJob, JobExists, JobNotFound, JobSpec, Phase, WaitTimeout
 from tests.support.commands import kubeconfig, token
 from tests.support.objects import V6E_2X2
+from tools.generate import ROOT
 
-SWEEP = Path(__file__).parents[2] / "docs/examples/sweep"
+SWEEP = ROOT / "docs/examples/sweep"
 SPEC = {"accelerator": "v6e-4", "image": "example.com/train:v1"}
 
 

@@ -53,7 +53,7 @@ class Life:
             self.names.append(meta["name"])
             attempt_spec = meta["annotations"]["slicewright.dev/ticket"]
             self.jobset = JobSet(
-                name=meta["name"], uid=meta["name"], owner=job.uid, attempt_spec=attempt_spec, created=self.now
+                name=meta["name"], uid=meta["name"], owner=job.uid, spec_json=attempt_spec, created=self.now
             )
             self.workload = Workload()
             return True

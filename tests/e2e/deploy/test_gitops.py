@@ -1,7 +1,5 @@
 """What Argo CD and Flux see."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -9,8 +7,9 @@ from slicewright.lab.fleet import DEFAULT_FLEET, load_fleet
 from tests.support.argocd import health, kstatus
 from tests.support.objects import V6E_2X2
 from tests.support.schedules import KIND, miss_ticks, schedule, wait_new_job, wait_result, wait_schedule
+from tools.generate import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = ROOT / "docs/examples"
 WORKING = ("Progressing", "InProgress")
 
 

@@ -59,7 +59,7 @@ class World:
                 "gke_endpoint": f"127.0.0.1:{self.ports[0]}",
                 "compute_endpoint": f"http://127.0.0.1:{self.ports[1]}",
             }
-            google = Google(cluster, clock=lambda: self.now, **(endpoints | options))
+            google = Google(cluster, **(endpoints | options))
             try:
                 return await use(google)
             finally:
@@ -68,7 +68,16 @@ class World:
                 with suppress(asyncio.CancelledError):
                     await server
 
-        return asyncio.run(main())
+        class Loop(asyncio.SelectorEventLoop):
+            def time(_) -> float:
+                return super().time() + self.now
+
+        return asyncio.run(main(), loop_factory=Loop)
+
+    async def jump_to(self, seconds: float) -> None:
+        """Moves the loop's clock, and lets the timers that are then due run."""
+        self.now = seconds
+        await asyncio.sleep(1e-6)
 
 
 def world(fleet: str = "{}", **errors: str) -> World:
@@ -157,7 +166,8 @@ def test_a_policy_is_read_once_and_its_shape_outlasts_failures(caplog: pytest.Lo
 
     async def use(google: Google) -> list[tuple[set[str], int]]:
         seen = []
-        for lab.now, error in [(0, "permission"), (20, "permission"), (40, ""), (60, ""), (1000, "rate-limit")]:
+        for seconds, error in [(0, "permission"), (20, "permission"), (40, ""), (60, ""), (1000, "rate-limit")]:
+            await lab.jump_to(seconds)
             lab.errors["compute"] = error
             seen.append(({pool.topology for pool in (await read(google)).pools}, lab.calls["compute"]))
         return seen
@@ -197,7 +207,7 @@ def test_a_failed_listing_is_remembered_briefly() -> None:
         assert isinstance(problem, GoogleProblem)
         lab.errors.clear()
         assert await google.zones_offering("g2-standard-4") == problem
-        lab.now = 16
+        await lab.jump_to(16)
         assert await google.zones_offering("g2-standard-4") == {F}
 
     lab.run(use)
