@@ -1,1 +1,1 @@
-"""The decisions. Nothing here does I/O or reads a clock, so the operator and the commands share all of it."""
+"""Makes the decisions. Nothing here does I/O or reads a clock, so the operator and the commands can share it."""

@@ -1,1 +1,1 @@
-"""The pure part of the commands `plan`, `capacity` and `doctor`."""
+"""Holds the logic of the commands `plan`, `capacity` and `doctor`, without any I/O."""

@@ -1,4 +1,4 @@
-"""How much of each offering is busy, free, broken or yet to be made, counted as the operator counts for a job."""
+"""Counts how much of each offering is busy, free, broken or yet to be created, in the same way as the operator."""
 
 import math
 from dataclasses import dataclass
@@ -20,16 +20,16 @@ class CapacitySummary:
     free: int = 0
     broken: int = 0
     scalable: int | None = 0  # None where there is no limit
-    waiting: tuple[str, ...] = ()  # jobs, in their order
+    waiting: tuple[str, ...] = ()  # the waiting jobs, in queue order
 
 
 def summarize_capacity(snapshot: Snapshot) -> list[CapacitySummary]:
-    def order(supply: Supply) -> tuple[object, ...]:
+    def sort_key(supply: Supply) -> tuple[object, ...]:
         offering = supply.offering
         size = math.prod(parse_shape(offering.topology))
         return list(Kind).index(offering.kind), offering.accelerator, size, offering.id
 
-    return [_summarize(supply, snapshot) for supply in sorted(snapshot.inventory.supplies.values(), key=order)]
+    return [_summarize(supply, snapshot) for supply in sorted(snapshot.inventory.supplies.values(), key=sort_key)]
 
 
 def _summarize(supply: Supply, snapshot: Snapshot) -> CapacitySummary:

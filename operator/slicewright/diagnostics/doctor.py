@@ -1,4 +1,4 @@
-"""What is wrong with a cluster's set-up, each fault with its fix. What could not be read is unknown, not absent."""
+"""Finds faults in a cluster's set-up, each with its fix. Whatever could not be read counts as unknown, not absent."""
 
 import re
 from collections import defaultdict
@@ -41,7 +41,7 @@ class Finding:
 class Facts:
     snapshot: Snapshot
     now: float
-    unread: Mapping[str, str] = field(default_factory=dict)  # by kind: why
+    unread: Mapping[str, str] = field(default_factory=dict)  # why each of these kinds could not be read
     jobs: Sequence[JobSummary] = ()
     deployments: Mapping[str, Deployment] = field(default_factory=dict)  # Kueue, JobSet and Operator, where found
     lease: Lease | None = None
@@ -128,7 +128,7 @@ def _kueue_settings(facts: Facts) -> Iterator[Finding]:
 
 def _operator(facts: Facts) -> Iterator[Finding]:
     topic, deployment, snapshot = "Operator", facts.deployments.get("Operator"), facts.snapshot
-    look = f"Read its log: kubectl logs {_where(deployment)}" if deployment else "Install the chart, or start it."
+    log_hint = f"Read its log: kubectl logs {_where(deployment)}" if deployment else "Install the chart, or start it."
     lease = facts.lease
     ignored = [job.name for job in facts.jobs if not job.progress.phase and facts.now - job.created > _SLOW_SECONDS]
     missing = [f"{each.resource.kind} {each.name}" for each in snapshot.quota.writes if each.body and not facts.unread]
@@ -137,32 +137,32 @@ def _operator(facts: Facts) -> Iterator[Finding]:
     elif down := _down(topic, deployment):
         yield down
     elif deployment and lease and (quiet := facts.now - lease.renewed) > lease.duration + _SLOW_SECONDS:
-        yield Finding(Level.ERROR, topic, f"No replica has held its Lease for {quiet:.0f} s.", look)
+        yield Finding(Level.ERROR, topic, f"No replica has held its Lease for {quiet:.0f} s.", log_hint)
     elif ignored:
-        yield Finding(Level.ERROR, topic, f"It has never looked at {listed(ignored, 3)}.", look)
+        yield Finding(Level.ERROR, topic, f"It has never looked at {listed(ignored, 3)}.", log_hint)
     elif missing:
         level = Level.WARNING if deployment else Level.ERROR
-        yield Finding(level, topic, f"It has not made the {listed(missing, 2)} that the nodes call for.", look)
+        yield Finding(level, topic, f"It has not made the {listed(missing, 2)} that the nodes call for.", log_hint)
     elif deployment:
         leader = f", and {lease.holder} leads" if lease and lease.holder else ""
         yield Finding(Level.OK, topic, f"It has {count(deployment.ready, 'pod')} ready{leader}.")
     elif any(flavor.ours for flavor in snapshot[FLAVORS].values()) and not facts.unread:
         yield Finding(Level.OK, topic, "Queues and jobs are up to date. It has no Deployment, so it runs elsewhere.")
     else:
-        none = Finding(Level.WARNING, topic, "It has no Deployment, and there is no sign of its work.", look)
+        none = Finding(Level.WARNING, topic, "It has no Deployment, and there is no sign of its work.", log_hint)
         yield _unknown(topic, facts, *facts.unread) or none
 
 
 def _gke(facts: Facts) -> Iterator[Finding]:
     deployment, known = facts.deployments.get("Operator"), facts.snapshot.inventory.gke
     flags = deployment.args if deployment else ()
-    blind = next((job for job in facts.jobs if job.progress.reason == Reason.INVENTORY_UNKNOWN), None)
+    blocked_job = next((job for job in facts.jobs if job.progress.reason == Reason.INVENTORY_UNKNOWN), None)
     if isinstance(facts.gke, GoogleProblem):
         yield Finding(Level.ERROR, "GKE", f"Your credentials cannot read it ({facts.gke.cause}).", facts.gke.message)
     elif facts.gke:
         yield Finding(Level.OK, "GKE", f"Your credentials read {count(len(facts.gke.pools), 'node pool')}.")
-    if blind:
-        yield Finding(Level.ERROR, "GKE", "The operator cannot read the cluster.", blind.message)
+    if blocked_job:
+        yield Finding(Level.ERROR, "GKE", "The operator cannot read the cluster.", blocked_job.message)
     elif known:
         yield Finding(
             Level.OK, "GKE", f"The operator has read it, and knows {count(len(known.pools), 'pool')} that scale."

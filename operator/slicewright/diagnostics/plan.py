@@ -1,4 +1,4 @@
-"""What the operator would do with a job that does not exist yet, by the operator's own steps."""
+"""Predicts what the operator would do with a job that does not exist yet, using the operator's own code."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -20,7 +20,7 @@ from slicewright.views.kueue import CLUSTER_QUEUES
 
 
 class Fit(StrEnum):
-    """Best first. NEVER means not until someone changes the job or the cluster."""
+    """The members are listed best first. NEVER means not until someone changes the job or the cluster."""
 
     NOW = "now"
     LATER = "later"
@@ -28,7 +28,7 @@ class Fit(StrEnum):
     NEVER = "never"
 
 
-_PASSING = (
+_TRANSIENT = (
     *(Reason.HARDWARE_BUSY, Reason.HARDWARE_UNHEALTHY),
     *(Reason.QUEUE_NOT_READY, Reason.QUEUE_STOPPED, Reason.QUEUE_INACTIVE),
 )
@@ -45,7 +45,7 @@ class Plan:
 
 
 def plan(job: Job, snapshot: Snapshot, unread: str = "") -> Plan:
-    """`unread` says what could not be read of the cluster. Then only the job's own mistakes are certain."""
+    """Predicts the job's fit. If `unread` names what could not be read, only mistakes in the spec are certain."""
     requests = hardware_requests(job, snapshot)
     if isinstance(requests, Refusal):
         certain = not unread or requests.reason == Reason.INVALID_SPEC or bool(snapshot.inventory.supplies)
@@ -65,8 +65,8 @@ def plan(job: Job, snapshot: Snapshot, unread: str = "") -> Plan:
 
 
 def _refused(why: Refusal) -> Plan:
-    fit = Fit.LATER if why.reason in _PASSING else Fit.UNKNOWN if why.reason == Reason.INVENTORY_UNKNOWN else Fit.NEVER
-    return Plan(fit=fit, reason=why.reason, message=why.message)
+    otherwise = Fit.UNKNOWN if why.reason == Reason.INVENTORY_UNKNOWN else Fit.NEVER
+    return Plan(fit=Fit.LATER if why.reason in _TRANSIENT else otherwise, reason=why.reason, message=why.message)
 
 
 def _choice(job: Job, request: HardwareRequest, snapshot: Snapshot) -> Plan:
@@ -80,13 +80,13 @@ def _choice(job: Job, request: HardwareRequest, snapshot: Snapshot) -> Plan:
     placement = chosen.placement
     why = why_queued(job, placement, None, snapshot)
     if why.reason in (Reason.WAITING_FOR_KUEUE, Reason.HARDWARE_BUSY):
-        why = _their_quota(placement, snapshot) or why
-    verdict = _with_room(job, placement, snapshot) if why.reason == Reason.WAITING_FOR_KUEUE else _refused(why)
+        why = _administrator_quota(placement, snapshot) or why
+    outcome = _check_fit(job, placement, snapshot) if why.reason == Reason.WAITING_FOR_KUEUE else _refused(why)
     notes = tuple(message for _, message in chosen.spec.warnings.values())
-    return replace(verdict, placement=placement, writes=chosen.writes, notes=notes)
+    return replace(outcome, placement=placement, writes=chosen.writes, notes=notes)
 
 
-def _with_room(job: Job, placement: Placement, snapshot: Snapshot) -> Plan:
+def _check_fit(job: Job, placement: Placement, snapshot: Snapshot) -> Plan:
     candidate = placement.candidate
     free, total = free_units(candidate, snapshot), candidate.total
     message = f"The job needs {candidate.description}, and {free} of {total} are free"
@@ -99,8 +99,8 @@ def _with_room(job: Job, placement: Placement, snapshot: Snapshot) -> Plan:
     return Plan(fit=Fit.NOW, reason="Fits", message=f"{message}{more}.")
 
 
-def _their_quota(placement: Placement, snapshot: Snapshot) -> Refusal | None:
-    """A live job learns this from Kueue's answer, and a plan has only the administrator's numbers."""
+def _administrator_quota(placement: Placement, snapshot: Snapshot) -> Refusal | None:
+    """Checks the job against an administrator's quota. A real job learns this from Kueue, which a plan cannot ask."""
     assignment, candidate = placement.assignment, placement.candidate
     queue = snapshot[CLUSTER_QUEUES].get(assignment.cluster_queue)
     if assignment.ours or not queue:

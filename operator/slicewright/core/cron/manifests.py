@@ -1,4 +1,4 @@
-"""The AcceleratorJob of one tick."""
+"""Builds the AcceleratorJob that a schedule creates for one tick, which is one scheduled time."""
 
 import orjson
 
@@ -11,7 +11,7 @@ from slicewright.views.cron import Cron
 
 
 def job_name(cron: Cron, tick: int) -> str:
-    """The same for the same tick, so that the API server refuses a second job for it."""
+    """Returns a name that depends on the tick, so that the API server refuses a second job for the same tick."""
     return f"{cron.sample.name}-{tick // 60}"
 
 

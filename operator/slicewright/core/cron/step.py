@@ -1,6 +1,6 @@
-"""The next step of a schedule.
+"""Decides the next step of a schedule. A tick is one scheduled time, in seconds since the epoch.
 
-A job is created before status records its tick, and pruned only after status has recorded its result.
+A job is created before the status records its tick, and pruned only after the status has recorded its result.
 So the process may die between any two writes without repeating a tick or losing a result.
 """
 
@@ -45,21 +45,21 @@ BROKEN = (State.INVALID_SCHEDULE, State.INVALID_TEMPLATE)
 @dataclass(kw_only=True)
 class CronStep:
     status: CronStatus
-    replace: list[Job] = field(default_factory=list)  # deleted before the create
-    create: Json | None = None  # before the status, which already counts it
-    prune: list[Job] = field(default_factory=list)  # after the status
-    needs_live_read: bool = False  # too grave to rest on views that may be behind
+    replace: list[Job] = field(default_factory=list)  # these are deleted before the new job is created
+    create: Json | None = None  # it is created before the status is written, which already lists it
+    prune: list[Job] = field(default_factory=list)  # these are deleted after the status is written
+    needs_live_read: bool = False  # the step is too risky to take on cached data, which may be stale
 
 
 def dry_run(cron: Cron, snapshot: Snapshot, now: float) -> Step:
-    """What would become of a job that was created now."""
+    """Returns the first step that a job would take if the schedule created it now."""
     return advance(cron.sample, Children(), snapshot, now)
 
 
 def advance_cron(
     cron: Cron, jobs: Iterable[Job], trial: JobStatus, now: float, *, rejected: str = "", refused: str = ""
 ) -> CronStep:
-    """`rejected` is the API server's objection to the template, and `refused` to this tick's job."""
+    """Returns the next step. The API server's errors are `rejected` for the template and `refused` for the new job."""
     step = CronStep(status=cron.status.model_copy(deep=True))
     status, active = step.status, _review_jobs(cron, jobs, step, now)
     schedule = read_schedule(cron.timing.schedule, cron.timing.time_zone, now)
@@ -70,7 +70,7 @@ def advance_cron(
         state, message = State.INVALID_TEMPLATE, f"Each job would fail with {trial.reason}: {trial.message}"
     elif rejected:
         state, message = State.INVALID_TEMPLATE, f"The API server refuses what the template makes: {rejected}"
-    elif borrowed := _borrowed_code(cron):
+    elif borrowed := _borrowed_code_problem(cron):
         state, message = State.INVALID_TEMPLATE, borrowed
     elif cron.timing.suspend:
         state, message = State.SUSPENDED, "No job is created until spec.suspend is unset."
@@ -82,8 +82,8 @@ def advance_cron(
     return step
 
 
-def _borrowed_code(cron: Cron) -> str:
-    """The operator may not read ConfigMaps, so it cannot copy the code that a submitted job owns."""
+def _borrowed_code_problem(cron: Cron) -> str:
+    """Returns a message if the template uses another job's code. The operator may not read ConfigMaps to copy it."""
     code = shipped(cron.sample.spec.pod_template)
     if not code or not code.namespace:
         return ""
@@ -98,20 +98,20 @@ def _review_jobs(cron: Cron, jobs: Iterable[Job], step: CronStep, now: float) ->
     """Records results, chooses what to prune, and returns the jobs that have not ended."""
     status, timing = step.status, cron.timing
     ours = {tick: job for job in jobs if job.owner == cron.sample.uid and (tick := tick_of(cron, job.name))}
-    room = {Phase.SUCCEEDED: timing.successful_jobs_history_limit, Phase.FAILED: timing.failed_jobs_history_limit}
+    slots_left = {Phase.SUCCEEDED: timing.successful_jobs_history_limit, Phase.FAILED: timing.failed_jobs_history_limit}
     active: list[Job] = []
     for tick, job in sorted(ours.items(), reverse=True):
         status.last_schedule_time = max(status.last_schedule_time or "", stamp(tick))
-        its = job.status()
+        result = job.status()
         # An edit may start another run. A deletion also raises the generation, but starts none.
-        if its.phase not in FINAL or (its.observed_generation != job.generation and not job.deleting):
+        if result.phase not in FINAL or (result.observed_generation != job.generation and not job.deleting):
             active.insert(0, job)
             continue
-        _record(status, job.name, tick, its.phase, its.reason, its.message, its.completion_time)
-        if its.phase == Phase.SUCCEEDED and its.completion_time:
-            status.last_successful_time = max(status.last_successful_time or "", its.completion_time)
-        room[its.phase] -= 1
-        if room[its.phase] < 0 and not job.deleting:
+        _record(status, job.name, tick, result.phase, result.reason, result.message, result.completion_time)
+        if result.phase == Phase.SUCCEEDED and result.completion_time:
+            status.last_successful_time = max(status.last_successful_time or "", result.completion_time)
+        slots_left[result.phase] -= 1
+        if slots_left[result.phase] < 0 and not job.deleting:
             step.prune.append(job)
     for name in sorted(set(status.active) - {job.name for job in ours.values()}):
         step.needs_live_read = True
@@ -136,7 +136,7 @@ def _cancel(cron: Cron, status: CronStatus, name: str, reason: str, message: str
 def _tick(
     cron: Cron, schedule: Schedule, active: list[Job], step: CronStep, now: float, refused: str
 ) -> tuple[State, str]:
-    """Of the ticks that have passed only the newest counts, so downtime brings no flood."""
+    """Plans the job for the newest tick that is due. Older ticks are skipped, so downtime causes no burst of jobs."""
     status, timing = step.status, cron.timing
     tick = schedule.latest(seconds(status.last_schedule_time) or cron.sample.created, now)
     if tick is None:
@@ -160,10 +160,10 @@ def _tick(
 
 def _finish(cron: Cron, status: CronStatus, state: State, message: str, trial: JobStatus, now: float) -> None:
     broken = state in BROKEN
-    truths = {"Ready": (not broken, str(state), message), "Stalled": (broken, str(state), message if broken else "")}
-    passing = (Reason.WAITING_FOR_KUEUE, Reason.CHECKING_ZONES, Reason.QUEUE_NOT_READY)
-    if not broken and trial.phase == Phase.PENDING and trial.reason not in passing:
-        truths["JobWouldWait"] = (True, trial.reason, trial.message)
+    wanted = {"Ready": (not broken, str(state), message), "Stalled": (broken, str(state), message if broken else "")}
+    transient = (Reason.WAITING_FOR_KUEUE, Reason.CHECKING_ZONES, Reason.QUEUE_NOT_READY)
+    if not broken and trial.phase == Phase.PENDING and trial.reason not in transient:
+        wanted["JobWouldWait"] = (True, trial.reason, trial.message)
         message += f" A job that was created now would wait: {trial.message}"
     status.observed_generation, status.reason, status.message = cron.sample.generation, str(state), message
-    status.conditions = updated_conditions(status.conditions, truths, cron.sample.generation, now)
+    status.conditions = updated_conditions(status.conditions, wanted, cron.sample.generation, now)

@@ -1,4 +1,4 @@
-"""When a schedule ticks."""
+"""Parses cron expressions and computes their ticks, which are the times at which a job is due."""
 
 import difflib
 import re
@@ -26,18 +26,18 @@ _FORM = f"Write minute, hour, day of month, month and day of week, as in '0 3 * 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A fixed time of day ticks once on the day that clocks skip or repeat it. Wildcards follow real time."""
+    """A fixed time of day ticks once, even if daylight saving skips or repeats it. Wildcards follow elapsed time."""
 
     expression: str
     zone: tzinfo
 
     def after(self, moment: float) -> int:
         ticks = (int(each.timestamp()) for each in CronSim(self.expression, datetime.fromtimestamp(moment, self.zone)))
-        # From the second pass through a repeated hour, cronsim offers the first pass again.
+        # When an hour repeats and `moment` is in its second occurrence, cronsim yields times from the first.
         return next(tick for tick in ticks if tick > moment)
 
     def latest(self, since: float, now: float) -> int | None:
-        """The newest tick after `since` that is due. Bisecting makes years of downtime cost no more than a day."""
+        """Returns the newest due tick after `since`. It uses bisection, so it stays fast after years of downtime."""
         if self.after(since) > now:
             return None
         moments = range(int(since), int(now) + 1)
@@ -45,7 +45,7 @@ class Schedule:
 
 
 def read_schedule(text: str, zone: str, now: float) -> Schedule | str:
-    """The schedule, or what is wrong with it."""
+    """Returns the parsed schedule, or a message that says what is wrong with it."""
     zone = zone.strip()
     if zone and zone.lower() not in _zones():
         like = difflib.get_close_matches(zone.lower(), _zones(), 1)
@@ -55,7 +55,7 @@ def read_schedule(text: str, zone: str, now: float) -> Schedule | str:
     fields = _MACROS.get(text.strip().lower(), text).replace("?", "*").split()
     if len(fields) != 5:
         return f"{excerpt(text, 80)!r} is no schedule. {_FORM}"
-    # A CronJob takes a stepped day for a restriction, so that either day field may match, and ends its week at 6.
+    # As in a CronJob, a day with a step counts as restricted, so either day field may match, and the week ends at 6.
     fields[2] = re.sub(r"^\*/(?!1$)", "1-31/", fields[2])
     fields[4] = re.sub(r"(?<![^,])(\w+)/", r"\1-6/", re.sub(r"^\*/(?!1$)", "0/", fields[4]))
     schedule = Schedule(" ".join(fields), ZoneInfo(_zones()[zone.lower()]) if zone else UTC)

@@ -1,4 +1,4 @@
-"""Live nodes and GKE's pools, merged into one inventory."""
+"""Merges the live nodes and GKE's node pools into one inventory."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _EXISTING = {SupplyKind.FIXED: FixedSupply, SupplyKind.CUBES: CubeSupply}
 
 
 def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: bool) -> Inventory:
-    """`joinable` says that GKE's slice controller is there to join cubes."""
+    """Groups nodes and pools into supplies. `joinable` says that GKE's slice controller is there to join cubes."""
     pools = {pool.name: pool for pool in gke.pools} if gke else {}
     provisioned = _provisioned(gke) if gke else {}
     hosts: dict[Offering, list[Node]] = defaultdict(list)
@@ -34,7 +34,7 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
     for node in sorted(nodes, key=lambda node: node.name):
         pool = pools.get(node.labels.get(labels.POOL, ""))
         auto = provisioned.get(node.labels.get(NAME_KEYS.get(kind_of(node), ""), "")) if provisioned else None
-        # A pool that GKE has provisioned may be newer than GKE's last answer. Its name then gives it away.
+        # An auto-provisioned pool may be newer than GKE's last answer. It is then recognised by its name.
         if auto and gke and (gke.autopilot or (pool.provisioned if pool else _looks_provisioned(node))):
             hosts[auto].append(node)
         elif isinstance(found := _classify(node, pool, joinable), str):
@@ -60,7 +60,7 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
 
 
 def with_known_shapes(new: GkeCluster, old: GkeCluster | None) -> tuple[GkeCluster, str]:
-    """A shape that could not be read from a workload policy is kept from the last answer, or else reported."""
+    """Fills in shapes from the last answer where a workload policy was unreadable, and reports one still unknown."""
     known = {(pool.name, pool.policy): pool.topology for pool in old.pools} if old else {}
     pools = [replace(pool, topology=pool.topology or known.get((pool.name, pool.policy), "")) for pool in new.pools]
     for pool in pools:
@@ -83,7 +83,7 @@ def _looks_provisioned(node: Node) -> bool:
 
 
 def _provisioned(gke: GkeCluster) -> dict[str, Offering]:
-    """One offering for each accelerator that GKE may build pools for: there, chips are interchangeable."""
+    """Returns one offering for each accelerator that GKE may create pools for, whose chips are interchangeable."""
     offerings = {}
     for name in sorted({*gke.limits, *(catalog.accelerators() if gke.autopilot else ())}):
         if machines := catalog.machines(name):

@@ -1,4 +1,4 @@
-"""Which offering a node belongs to, and how pods are pinned to an offering."""
+"""Finds the offering that a node belongs to, and the selectors that keep pods on an offering."""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def kind_of(node: Node) -> Kind:
 
 
 def chips_of(node: Node, kind: Kind) -> int:
-    """What the host has, also before its device plugin has said so."""
+    """Returns how many chips the host has, even before its device plugin has reported them."""
     if found := max(node.installed if kind != Kind.CPU else 0, node.chips(RESOURCES[kind])):
         return found
     if (counted := node.labels.get(labels.CHIP_COUNT, "")).isdecimal() and int(counted):
@@ -42,7 +42,7 @@ def chips_of(node: Node, kind: Kind) -> int:
 
 
 def classify(node: Node, *, joinable: bool, zones: tuple[str, ...] | None = None) -> Offering | str | None:
-    """The node's offering, or what is wrong with its labels, or None if it offers nothing.
+    """Returns the node's offering, a message if its labels are wrong, or None if it offers nothing.
 
     `zones` is given for a node of an autoscaled pool.
     """
@@ -92,9 +92,9 @@ def classify(node: Node, *, joinable: bool, zones: tuple[str, ...] | None = None
 
 
 def _sub_levels(found: Mapping[str, str], prefix: str, below: int) -> list[str]:
-    """The node's sub-slice keys for shapes of fewer than `below` chips, largest first."""
+    """Returns the node's sub-slice label keys for shapes of fewer than `below` chips, largest first."""
     sizes = {key: math.prod(parse_shape(labels.level_shape(key)) or (0,)) for key in found if key.startswith(prefix)}
-    # A Topology has room for 16 levels.
+    # A Kueue Topology allows 16 levels at most.
     return sorted((key for key, size in sizes.items() if 0 < size < below), key=lambda key: (-sizes[key], key))[:12]
 
 
@@ -114,7 +114,7 @@ def capacity_labels(capacity: Capacity) -> dict[str, str]:
 
 
 def template_node(pool: Pool) -> Node:
-    """A node as the pool would make it."""
+    """Returns a node like those that the pool would create."""
     known = catalog.machine(pool.machine_type)
     found = dict(pool.labels) | {labels.POOL: pool.name, labels.MACHINE_TYPE: pool.machine_type}
     found |= {labels.PREEMPTIBLE: "true"} if pool.preemptible else capacity_labels(pool.capacity)

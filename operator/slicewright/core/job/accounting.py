@@ -10,7 +10,7 @@ from slicewright.views.jobsets import JOBSETS, JobSet
 
 
 def account(builder: StatusBuilder, children: Children, snapshot: Snapshot) -> AttemptTracker | None:
-    """Returns the tracker of the attempt that was open, if its JobSet is still there."""
+    """Updates the status, and returns the tracker of the attempt that was open if its JobSet still exists."""
     jobset, parsed = children.jobset, builder.job.parsed
     if not builder.status.run:
         first = jobset.spec if jobset else parsed
@@ -40,7 +40,7 @@ def _adopt(builder: StatusBuilder, jobset: JobSet) -> None:
     bookkeeping, last, spec = builder.bookkeeping, builder.last, jobset.spec
     if spec.serial > bookkeeping.serial:
         bookkeeping.serial, bookkeeping.restarts, bookkeeping.evictions, bookkeeping.retry_at = spec.serial, 0, 0, None
-        # A pass that died may have left a JobSet for an older spec. That one gets no attempt, and is deleted.
+        # An interrupted pass may have left a JobSet for an older spec. That JobSet gets no attempt, and is deleted.
         if spec.work == bookkeeping.work and not builder.final:
             builder.begin(jobset.name, spec, jobset.created)
             builder.show_attempt(jobset)

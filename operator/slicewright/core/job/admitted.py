@@ -30,7 +30,7 @@ def starting(context: JobContext) -> Effects:
     _await_pods(context)
     if not builder.open or tracker.start.cause == StartDelay.NORMAL or not (requests := valid_requests(context)):
         return Effects()
-    # Other hardware would not cure a bad image, but an edit of where the job runs still moves it.
+    # Other hardware would not fix a bad image, but an edit of where the job runs still moves it.
     return await_hardware(context, requests) if tracker.spec.place != builder.bookkeeping.place else Effects()
 
 
@@ -47,7 +47,7 @@ def _await_pods(context: JobContext) -> None:
     builder.explain(Phase.STARTING, why)
     blocked = cause == StartDelay.OWN_FAULT
     bookkeeping.blocked_since = (bookkeeping.blocked_since or stamp(builder.now)) if blocked else None
-    # Without a deadline of the user's, only the time that a fault of the job's own lasts is limited.
+    # If the user set no deadline, the default one counts only the time that the job's own fault blocks it.
     limit = context.job.spec.start_deadline_seconds
     since, limit = (admitted_at, limit) if limit else (bookkeeping.blocked_since, DEFAULT_START_DEADLINE)
     if since and builder.due(since, limit + 1):

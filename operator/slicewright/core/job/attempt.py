@@ -1,7 +1,7 @@
 """Follows the open attempt through its JobSet, Workload and pods, and accounts for each way it can end.
 
 One fault can show as a JobSet restart, a Kueue eviction and a failed JobSet, in any order. It is counted when the
-first of them is seen. Its pods are then spent, so the others find an attempt that never began and count nothing.
+first of them is seen. Its pods are then marked as accounted for, so the later signs are not counted again.
 """
 
 from dataclasses import dataclass, field
@@ -23,8 +23,8 @@ from slicewright.views.jobsets import JobSet
 from slicewright.views.nodes import NODES
 from slicewright.views.pods import Pod
 
-_SETTLE = 10.0  # seconds for the pods' watch to catch up with a failed JobSet
-_AFTERSHOCK = 120  # seconds within which a lost worker may be what ended an elastic job
+_WATCH_LAG_SECONDS = 10.0  # how long the pod watch may take to catch up with a failed JobSet
+_WORKER_LOSS_SECONDS = 120  # a worker lost this long before an elastic job failed may be the cause
 _EVICTIONS = {
     "Preempted": (Reason.PREEMPTED, "Kueue preempted the job for another."),
     "NodeFailures": (Reason.NODE_LOST, "Kueue took the job off a node that failed."),
@@ -33,7 +33,7 @@ _EVICTIONS = {
 
 
 class NeedsLiveRead(Exception):
-    """The views may be behind, and the decision is too grave to rest on them."""
+    """Raised when the cache may be stale and the decision is too risky to make without reading the API server."""
 
 
 @dataclass
@@ -44,7 +44,7 @@ class AttemptTracker:
     jobset: JobSet
     spec: AttemptSpec
     accounted: bool = False  # the pods that have stopped so far have been accounted for
-    pods: list[Pod] = field(default_factory=list)  # this and the next are set once the attempt is admitted
+    pods: list[Pod] = field(default_factory=list)  # `pods` and `cause` are set once the attempt is admitted
     cause: FailureCause | None = None
 
     def account(self) -> None:
@@ -59,7 +59,7 @@ class AttemptTracker:
 
     @cached_property
     def start(self) -> StartDiagnosis:
-        """Why the pods of an admitted attempt do not all run."""
+        """Explains why some pods of an admitted attempt are not running."""
         offering = self.spec.resolved.offering
         supply = self.snapshot.inventory.supplies.get(offering)
         hosts_chosen = supply is not None and not supply.creates_nodes and offering in self.snapshot.quota.managed
@@ -71,10 +71,10 @@ class AttemptTracker:
         return not self.jobset.suspended and not (workload and workload.evicted)
 
     def _current_pods(self, *, gone: bool = False) -> list[Pod]:
-        """The pods of this attempt. Kueue's evictions leave the restart count alone, so older ones may be about."""
+        """Returns this attempt's pods. A Kueue eviction keeps the restart count, so older pods must be filtered out."""
         mine = (self.jobset.name, self.builder.bookkeeping.restarts)
         pods = (*(self.children.gone if gone else ()), *sorted(self.children.pods, key=lambda pod: not pod.stopped))
-        # Of the pods that have held a rank, only the last counts. An elastic job's earlier workers may be its end.
+        # Only the newest pod of each rank counts, except in an elastic job, which an earlier worker may have ended.
         ranks = {
             pod.name if self.spec.restarts_alone(pod.role) else pod.name.rpartition("-")[0]: pod
             for pod in pods
@@ -90,10 +90,10 @@ class AttemptTracker:
         if not (self.spec.restarts_alone(pod.role)):
             return True
         # A worker that was replaced long ago is not why the JobSet failed.
-        return self.jobset.result == "Failed" and not 0 < pod.deleted < self.jobset.ended - _AFTERSHOCK
+        return self.jobset.result == "Failed" and not 0 < pod.deleted < self.jobset.ended - _WORKER_LOSS_SECONDS
 
     def _is_last_disruption(self, cause: FailureCause | None) -> bool:
-        """Whether this is the last disruption showing again."""
+        """Returns whether the cause is only another sign of the disruption that ended the previous attempt."""
         attempt, last = self.builder.open, self.builder.last
         follows = last is not None and last.outcome == Outcome.DISRUPTED and last.job_set == self.jobset.name
         own = cause is not None and cause.reason != Reason.POD_DELETED
@@ -102,7 +102,7 @@ class AttemptTracker:
         return not own or not (attempt.admitted_at or self.admitted)
 
     def _continue_after(self, cause: FailureCause, times: int = 1) -> None:
-        """A disruption after which the same JobSet carries on, unless it must change."""
+        """Counts a disruption, and opens a new attempt on the same JobSet unless the job must end, wait or move."""
         builder, pod = self.builder, cause.pod
         builder.charge(cause, times)
         if (
@@ -155,15 +155,15 @@ class AttemptTracker:
             builder.say(Phase.SUCCEEDED, Reason.COMPLETED, message)
             return
         # A Job waits for ever for a pod that no kubelet can stop, so the JobSet would neither fail nor restart.
-        jammed = any(map(self._can_end_attempt, stuck(self.children.pods, nodes)))
-        if jobset.result != "Failed" and not jammed:
+        has_stuck_pod = any(map(self._can_end_attempt, stuck(self.children.pods, nodes)))
+        if jobset.result != "Failed" and not has_stuck_pod:
             return
         cause = self._cause()
-        behind = not jammed and (not cause or any(pod.live and not pod.deleted for pod in self._current_pods()))
-        if behind and not self._is_last_disruption(cause) and not self.children.read_live:
-            if builder.due(jobset.ended, _SETTLE):
+        lagging = not has_stuck_pod and (not cause or any(pod.live and not pod.deleted for pod in self._current_pods()))
+        if lagging and not self._is_last_disruption(cause) and not self.children.read_live:
+            if builder.due(jobset.ended, _WATCH_LAG_SECONDS):
                 raise NeedsLiveRead
-        elif self._is_last_disruption(cause) and (jammed or not cause or not self.admitted):
+        elif self._is_last_disruption(cause) and (has_stuck_pod or not cause or not self.admitted):
             builder.release(Reason.MOVED, "The last disruption left the JobSet unable to go on.")
         else:
             gone = FailureCause(
@@ -172,7 +172,7 @@ class AttemptTracker:
             builder.charge(cause or gone)
 
     def _exited_on_sigterm(self) -> bool:
-        """A program that saves a checkpoint on SIGTERM and exits 0 looks to its Job like one that finished."""
+        """Counts a disruption if a pod exited 0 on SIGTERM, as after a checkpoint, which its Job sees as success."""
         pods = self._current_pods(gone=True)
         if not self.admitted or not any(
             pod.interrupted and pod.phase == "Succeeded" and self._can_end_attempt(pod) for pod in pods

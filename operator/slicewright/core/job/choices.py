@@ -35,7 +35,7 @@ class Choices:
         bookkeeping.choice = (bookkeeping.choice + 1) % len(self.requests)
 
     def restart_round(self) -> None:
-        """Gives every offering of the current choice another turn."""
+        """Restarts the wait for the current choice, and lets the job try all of that choice's offerings again."""
         bookkeeping = self.builder.bookkeeping
         bookkeeping.choice_since, bookkeeping.passed = stamp(self.builder.now), []
 

@@ -1,4 +1,4 @@
-"""What the handler of a job's state is given, and what it returns."""
+"""Defines the input and the output of a job state's handler."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class JobContext:
 
     @property
     def attempt(self) -> AttemptTracker:
-        """The tracker, for the states in which an attempt is open."""
+        """Returns the tracker. Only the handlers of states with an open attempt may use it."""
         assert self.tracker
         return self.tracker
 
@@ -38,10 +38,10 @@ class JobContext:
 
 @dataclass(frozen=True, kw_only=True)
 class Effects:
-    """What the controller does for a job, apart from writing its status."""
+    """The actions that the controller takes for a job, apart from writing its status."""
 
     launch: tuple[Write, ...] = ()  # a new JobSet and what it needs; the status is then not written
-    upkeep: tuple[Write, ...] = ()  # these and the next two come after the status
+    upkeep: tuple[Write, ...] = ()  # `upkeep`, `delete` and `force_out` are applied after the status is written
     delete: JobSet | None = None
     force_out: tuple[Pod, ...] = ()
     entry: QueueEntry | None = None  # the job's place in the pending queue

@@ -1,4 +1,4 @@
-"""Shows on a job that its pass has failed. This works on plain JSON, since the status may be what cannot be read."""
+"""Reports a failed reconcile in the job's status. It works on plain JSON, since the status may be unreadable."""
 
 from typing import NamedTuple
 

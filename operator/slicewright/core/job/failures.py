@@ -1,4 +1,4 @@
-"""Whose fault it is that an attempt's pods ended."""
+"""Finds out why an attempt's pods ended: through the job's own fault, or through a disruption."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,19 +21,19 @@ class FailureCause:
 
 
 def lost(pod: Pod, nodes: Mapping[str, Node]) -> bool:
-    """Whether the pod is on a node that is gone or does not answer."""
+    """Returns whether the pod has not succeeded and is on a node that is gone or not ready."""
     return bool(pod.node) and pod.phase != "Succeeded" and not (pod.node in nodes and nodes[pod.node].ready)
 
 
 def stuck(pods: Iterable[Pod], nodes: Mapping[str, Node]) -> list[Pod]:
-    """Those that were told to stop, on a node where no kubelet can stop them."""
+    """Returns the pods that are being deleted but cannot stop, because their node is gone or not ready."""
     return [pod for pod in pods if pod.deleted and pod.live and lost(pod, nodes)]
 
 
 def failure_cause(pods: Sequence[Pod], nodes: Mapping[str, Node], *, spot: bool) -> FailureCause | None:
-    """None while no pod has ended badly.
+    """Returns why the attempt is ending, or None if no pod has failed or been told to stop.
 
-    When one pod of a gang goes, the others fail. So any sign of the infrastructure outweighs every exit code.
+    When one pod of a gang is lost, the others fail too. So any sign of an infrastructure fault outweighs exit codes.
     """
     ended = [
         pod
@@ -47,12 +47,12 @@ def failure_cause(pods: Sequence[Pod], nodes: Mapping[str, Node], *, spot: bool)
         if cause := _infrastructure(pod, nodes, spot):
             return cause
     # The Job deletes the peers of a failed pod, so a deletion is a cause only if it came first.
-    failed = [pod for pod in ended if (pod.exit or pod.phase == "Failed") and not _stopped(pod)]
+    failed = [pod for pod in ended if (pod.exit or pod.phase == "Failed") and not _deleted(pod)]
     first_failure = min(
         failed, key=lambda pod: (pod.exit.at if pod.exit else 0, pod.failed_version, pod.name), default=None
     )
     deleted = min(
-        (pod for pod in ended if _stopped(pod)), key=lambda pod: (pod.deleted_version or 2**62, pod.name), default=None
+        (pod for pod in ended if _deleted(pod)), key=lambda pod: (pod.deleted_version or 2**62, pod.name), default=None
     )
     if first_failure and not (deleted and 0 < deleted.deleted_version < min(pod.failed_version for pod in failed)):
         return _own_fault(first_failure)
@@ -60,8 +60,8 @@ def failure_cause(pods: Sequence[Pod], nodes: Mapping[str, Node], *, spot: bool)
     return FailureCause(reason=Reason.POD_DELETED, message=f"Someone deleted pod {_where(deleted)}.", pod=deleted)
 
 
-def _stopped(pod: Pod) -> bool:
-    """Whether it was told to stop before it failed, if it did."""
+def _deleted(pod: Pod) -> bool:
+    """Returns whether the pod was deleted, unless it had already failed by then."""
     if pod.deleted and pod.deleted_version:
         return not pod.failed_version or pod.deleted_version <= pod.failed_version
     return bool(pod.deleted)

@@ -67,7 +67,7 @@ def backing_off(context: JobContext) -> Effects:
     if not valid_requests(context):
         return _delete_jobset(context)
     builder.due(retry_at, 0)  # sets the timer
-    builder.say(Phase.PENDING, Reason.BACKING_OFF, f"{_last_words(builder)}The next attempt is at {retry_at}.")
+    builder.say(Phase.PENDING, Reason.BACKING_OFF, f"{_last_message(builder)}The next attempt is at {retry_at}.")
     # A JobSet that has ended holds no hardware, so it stays for its logs.
     return Effects() if jobset and jobset.result else _delete_jobset(context)
 
@@ -83,7 +83,7 @@ def draining(context: JobContext) -> Effects:
         )
         builder.say(Phase.PENDING, Reason.POD_STUCK_ON_NODE, message)
     else:
-        message = f"{_last_words(builder)}The next attempt follows when the last one's JobSet and pods are gone."
+        message = f"{_last_message(builder)}The next attempt follows when the last one's JobSet and pods are gone."
         builder.say(Phase.PENDING, Reason.WAITING_FOR_OLD_PODS, message)
     return _delete_jobset(context)
 
@@ -110,5 +110,5 @@ def _delete_jobset(context: JobContext) -> Effects:
     return Effects(delete=jobset if jobset and not jobset.deleting else None)
 
 
-def _last_words(builder: StatusBuilder) -> str:
+def _last_message(builder: StatusBuilder) -> str:
     return f"{builder.last.message} " if builder.last else ""

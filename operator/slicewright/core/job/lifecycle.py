@@ -1,4 +1,4 @@
-"""One pass over one job: account for what has happened, apply edits, and run the handler of the job's state.
+"""Reconciles one job: accounts for what has happened, applies edits, and runs the handler of the job's state.
 
 Two rules let the process die between any two writes. A JobSet is created before the status mentions it, and carries
 what the status will need. A JobSet is deleted only after the status says why it ended.
@@ -41,8 +41,8 @@ HANDLERS: Mapping[JobState, Callable[[JobContext], Effects]] = {
 @dataclass(frozen=True, kw_only=True)
 class Step(Effects):
     status: JobStatus
-    states: tuple[JobState, ...] = ()  # those that the pass crossed, in order
-    needs_live_read: bool = False  # read the children from the API server and decide again; the rest is void
+    states: tuple[JobState, ...] = ()  # the states that this pass went through, in order
+    needs_live_read: bool = False  # read the children from the API server and decide again; ignore the other fields
     accounted: bool = False  # the job's stopped pods have been accounted for
     wake_at: float | None = None
 
@@ -55,7 +55,7 @@ def advance(job: Job, children: Children, snapshot: Snapshot, now: float, refuse
     if children.unreadable:
         raise UnreadableObject(children.unreadable[0])
     for pod in children.pods if snapshot.unknown(NODES) else ():
-        snapshot.get(NODES, pod.node)  # an unreadable node must not pass for a lost one
+        snapshot.get(NODES, pod.node)  # raises, so that an unreadable node is not mistaken for a lost one
     try:
         return _advance(StatusBuilder(job, now), children, snapshot, refused)
     except NeedsLiveRead:
@@ -72,7 +72,7 @@ def _advance(builder: StatusBuilder, children: Children, snapshot: Snapshot, ref
     states, effects = _run_handlers(context)
     if effects.launch:
         builder.say(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
-        # What led to a new JobSet is stored first, unless deciding again would lead there too.
+        # Store the decision behind a new JobSet first, unless the stored status would lead to the same decision.
         if stored != (builder.status.run, builder.bookkeeping.choice, False):
             effects = replace(effects, launch=())
             builder.due(builder.now, 0.001)

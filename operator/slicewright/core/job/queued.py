@@ -1,4 +1,4 @@
-"""The handler of a queued job: it says why the job waits, and moves it to other hardware when that is better."""
+"""Handles a queued job: says why the job waits, and moves it to other hardware when that is better."""
 
 from dataclasses import dataclass, replace
 
@@ -69,7 +69,7 @@ class _Wait:
     has_quota: bool
 
     def why_jobset_is_stale(self) -> str:
-        """Returns why the JobSet must be replaced, or nothing if it may go on waiting."""
+        """Returns why the JobSet must be replaced, or an empty string if it may keep waiting."""
         job, snapshot, tracker = self.context.job, self.context.snapshot, self.context.attempt
         edited = tracker.spec.place != self.context.builder.bookkeeping.place
         problem = self.refusal.reason if self.refusal else None

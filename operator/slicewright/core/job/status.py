@@ -1,4 +1,4 @@
-"""The book-keeping of a job's status: runs, attempts, counts and conditions."""
+"""Maintains a job's status: its runs, attempts, counts and conditions."""
 
 from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
@@ -13,7 +13,7 @@ from slicewright.views.jobsets import JobSet
 
 LONGEST_BACKOFF = 600
 _MOST_NODES = 16
-_CLOCKS = {
+_PHASE_TIMERS = {
     Phase.PENDING: "queued_seconds",
     Phase.QUEUED: "queued_seconds",
     Phase.STARTING: "starting_seconds",
@@ -22,7 +22,7 @@ _CLOCKS = {
 
 
 class StatusBuilder:
-    """Builds a job's next status from a copy of the stored one. It keeps the counts, clocks and conditions true."""
+    """Builds a job's next status from a copy of the stored one, keeping counts, times and conditions consistent."""
 
     def __init__(self, job: Job, now: float) -> None:
         self.job, self.now, self.status = job, now, job.status()
@@ -37,7 +37,7 @@ class StatusBuilder:
 
     @property
     def last(self) -> Attempt | None:
-        """The newest attempt of this run that has ended."""
+        """Returns the newest attempt of this run that has ended."""
         return next(
             (each for each in reversed(self.status.attempts) if each.outcome and each.run == self.status.run), None
         )
@@ -52,7 +52,7 @@ class StatusBuilder:
         return self.status.phase in FINAL
 
     def due(self, since: str | float | None, wait: float) -> bool:
-        """Whether a timer has run out. If not, the job is looked at again when it does."""
+        """Returns whether `wait` seconds have passed since `since`. If not, schedules a reconcile for that time."""
         moment = (since if isinstance(since, float) else seconds(since)) + wait
         if moment > self.now:
             self.wake_at = min(moment, self.wake_at or moment)
@@ -89,19 +89,19 @@ class StatusBuilder:
         self.end(Outcome.RELEASED, reason, message)
 
     def fail(self, reason: Reason, message: str) -> None:
-        """Ends the job, whatever its retry policy."""
+        """Fails the job, regardless of its retry policy."""
         self.status.failures += self.open is not None
         self.end(Outcome.FAILED, reason, message)
         self.say(Phase.FAILED, reason, message)
 
     def charge(self, cause: FailureCause, times: int = 1) -> None:
-        """Ends the attempt, counts its fault against the right budget, and ends the job if that is spent."""
+        """Ends the attempt and counts a failure or a disruption. Fails the job if its retry policy allows no more."""
         status, retry, pod = self.status, self.job.spec.retry, cause.pod
         outcome = Outcome.DISRUPTED if cause.disruption else Outcome.FAILED
         self.end(outcome, cause.reason, cause.message, cause)
         self.restart_wait()
         if pod and pod.node and cause.reason not in (Reason.POD_DELETED, Reason.SPOT_RECLAIMED):
-            # A kubelet that rejects one pod rejects the next.
+            # A kubelet that rejects one pod will reject the next, so one rejection reaches the limit.
             node_failures = self.bookkeeping.node_failures.pop(pod.node, 0) + (
                 NODE_FAILURE_LIMIT if cause.reason == Reason.POD_REJECTED else 1
             )
@@ -127,11 +127,11 @@ class StatusBuilder:
     def back_off(self, times: int) -> None:
         first = self.job.spec.retry.backoff_seconds
         wait = min(first * 2 ** min(times - 1, 16), max(LONGEST_BACKOFF, first))
-        # Times are stored in whole seconds, and a back-off is never cut short.
+        # Times are stored in whole seconds, so round up to never shorten a back-off.
         self.bookkeeping.retry_at = stamp(self.now + wait + 0.999) if wait else None
 
     def restart_wait(self) -> None:
-        """The wait for hardware starts afresh."""
+        """Restarts the wait for hardware, and forgets which offerings have been tried."""
         self.bookkeeping.choice_since, self.bookkeeping.passed = None, []
 
     def explain(self, phase: Phase, why: Refusal) -> None:
@@ -140,9 +140,9 @@ class StatusBuilder:
     def say(self, phase: Phase, reason: str, message: str) -> None:
         status, bookkeeping = self.status, self.bookkeeping
         if phase != status.phase:
-            if status.phase in _CLOCKS and bookkeeping.phase_since:
+            if status.phase in _PHASE_TIMERS and bookkeeping.phase_since:
                 elapsed = max(int(self.now - seconds(bookkeeping.phase_since)), 0)
-                setattr(status, _CLOCKS[status.phase], getattr(status, _CLOCKS[status.phase]) + elapsed)
+                setattr(status, _PHASE_TIMERS[status.phase], getattr(status, _PHASE_TIMERS[status.phase]) + elapsed)
             bookkeeping.phase_since = stamp(self.now)
         status.phase, status.reason, status.message = phase, str(reason), message
         if phase in FINAL:

@@ -1,4 +1,4 @@
-"""Why a job that is in a queue has not been admitted. Kueue's words are evidence, never the message."""
+"""Explains why a queued job has not been admitted. Kueue's messages are used as evidence, and are not shown as is."""
 
 import re
 from bisect import bisect_right
@@ -30,14 +30,14 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, snapsh
     if workload and workload.checks:
         return checks_pending(workload)
     found = _queue_fault(job, placement, workload, snapshot) or _hardware_fault(job, placement.candidate, snapshot)
-    words = workload.pending if workload else ""
+    message = workload.pending if workload else ""
     if found := found or (
-        _never(placement, words) if not placement.assignment.ours or _UNCOVERED.search(words) else None
+        _blocker(placement, message) if not placement.assignment.ours or _UNCOVERED.search(message) else None
     ):
         return found
     candidate = placement.candidate
     fits = has_room(candidate, snapshot, job.key)
-    if not fits or _NO_FIT.search(words) or _BUSY.search(words):
+    if not fits or _NO_FIT.search(message) or _BUSY.search(message):
         return _busy(placement, workload, snapshot, fits)
     return Refusal(
         reason=Reason.WAITING_FOR_KUEUE,
@@ -49,8 +49,8 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, snapsh
 
 
 def hosts_to_inspect(job: Job, candidate: Candidate, workload: Workload, snapshot: Snapshot) -> list[str]:
-    """Hosts that look free to us while Kueue finds no room. We watch only our own pods, so others' may be there."""
-    # Kueue says nothing of a job that is like one it has already turned down.
+    """Returns hosts that look free although Kueue cannot place the job. Pods that we do not watch may be using them."""
+    # Kueue gives no message for a job that resembles one it has already turned down.
     turned_down = not workload.pending or _NO_FIT.search(workload.pending)
     if not turned_down or candidate.supply.creates_nodes or not has_room(candidate, snapshot, job.key):
         return []
@@ -63,11 +63,11 @@ def hosts_to_inspect(job: Job, candidate: Candidate, workload: Workload, snapsho
 
 
 def checks_pending(workload: Workload) -> Refusal:
-    name, words = workload.checks[0]
+    name, message = workload.checks[0]
     return Refusal(
         reason=Reason.ADMISSION_CHECK_PENDING,
         problem=f"Quota is reserved, and the admission check {name} has not passed"
-        + (f" ({words})." if words else "."),
+        + (f" ({message})." if message else "."),
         remedy="The job starts when it does.",
     )
 
@@ -106,13 +106,13 @@ def _unhealthy(candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
     if (healthy := candidate.healthy) >= candidate.needed:
         return None
     resource = candidate.offering.resource
-    well = {node.name for node in candidate.healthy_hosts if node.chips(resource) >= candidate.chips_per_host}
-    sick = [node.name for node in candidate.hosts if node.name not in well]
+    usable = {node.name for node in candidate.healthy_hosts if node.chips(resource) >= candidate.chips_per_host}
+    unusable = [node.name for node in candidate.hosts if node.name not in usable]
     return Refusal(
         reason=Reason.HARDWARE_UNHEALTHY,
         problem=(
             f"The job needs {candidate.description}, and {healthy} of {candidate.total} can be used: "
-            f"{listed(sick, 3)} not ready, cordoned or unhealthy."
+            f"{listed(unusable, 3)} not ready, cordoned or unhealthy."
         ),
         remedy="It starts when the nodes are repaired or replaced.",
     )
@@ -145,16 +145,16 @@ def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector
     )
 
 
-def _never(placement: Placement, words: str) -> Refusal | None:
-    """What an administrator's queue will refuse however long the job waits."""
+def _blocker(placement: Placement, message: str) -> Refusal | None:
+    """Returns why the ClusterQueue will never admit the job, if Kueue's message shows such a reason."""
     assignment, candidate = placement.assignment, placement.candidate
     ask = "Ask its administrator to add it, or name another queue."
-    if match := _UNCOVERED.search(words):
+    if match := _UNCOVERED.search(message):
         problem = f"The ClusterQueue {assignment.cluster_queue} has no quota at all for {excerpt(match[1], 100)}."
         return Refusal(reason=Reason.RESOURCE_NOT_COVERED, problem=problem, remedy=ask)
-    if _BUSY.search(words):
+    if _BUSY.search(message):
         return None
-    over = [each for each in _OVER.findall(words) if each[1] == assignment.flavor or not assignment.flavor]
+    over = [each for each in _OVER.findall(message) if each[1] == assignment.flavor or not assignment.flavor]
     if over:
         resource, flavor, asked, limit = over[0]
         return Refusal(
@@ -165,8 +165,8 @@ def _never(placement: Placement, words: str) -> Refusal | None:
             ),
             remedy="Ask for less, or for more quota.",
         )
-    if words and not _NO_FIT.search(words) and (not assignment.flavor or "couldn't assign flavors" in words):
-        taint = re.search(r"untolerated taint \{([^\s}]+)", words) if assignment.flavor else None
+    if message and not _NO_FIT.search(message) and (not assignment.flavor or "couldn't assign flavors" in message):
+        taint = re.search(r"untolerated taint \{([^\s}]+)", message) if assignment.flavor else None
         detail = f" (its flavor needs a toleration of {taint[1]})" if taint else ""
         problem = f"The ClusterQueue {assignment.cluster_queue} has no flavor for {candidate.description}{detail}."
         return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy=ask)

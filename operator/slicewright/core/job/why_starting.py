@@ -1,4 +1,4 @@
-"""Why the pods of an admitted job do not all run."""
+"""Explains why some pods of an admitted job are not running."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _VOLUMES = ("FailedMount", "FailedAttachVolume", "ProvisioningFailed")
 
 class StartDelay(Enum):
     NORMAL = auto()  # nothing is wrong; pods take time to start
-    NODES = auto()  # the nodes are yet to be made, or to be freed by others
+    NODES = auto()  # the nodes have yet to be created, or to be freed by other pods
     OWN_FAULT = auto()  # waiting will not help, so the default start deadline counts this time
 
 
@@ -43,7 +43,7 @@ def _why_starting(
     pods = sorted((pod for pod in pods if not pod.deleted), key=lambda pod: pod.name)
     for pod in pods:
         if pod.waiting and pod.waiting[0] in _PULL:
-            # The kubelet swaps between two texts as it retries, so neither is quoted.
+            # The kubelet alternates between two messages as it retries, so neither is quoted.
             problem = f"The image {excerpt(pod.waiting[1], 200)} cannot be pulled."
             return Refusal(
                 reason=Reason.IMAGE_PULL_FAILED,
@@ -78,7 +78,7 @@ def _why_starting(
 
 
 def slow_start(spec: AttemptSpec, pods: Sequence[Pod]) -> str:
-    """Where to look when a start takes long and nothing has reported a fault."""
+    """Returns advice on what to check when a start is slow and nothing has reported a fault."""
     if len(pods) < spec.pods:
         return "Not all its pods have been created: check that the JobSet and Job controllers run."
     if any(not pod.node for pod in pods):
@@ -107,7 +107,7 @@ def _unplaced(
             problem=problem,
             remedy="Check podTemplate's constraints and the job's volumes.",
         )
-    supply = (
+    outlook = (
         "The autoscaler could not get them and keeps trying"
         if any(each.reason == "FailedScaleUp" for each in events)
         else "New nodes can take minutes"
@@ -117,5 +117,5 @@ def _unplaced(
         problem=(
             f"The job is admitted and waits for nodes for {spec.hardware}, with {placed} (the scheduler says: {words})."
         ),
-        remedy=f"{supply}; spec.fallbacks can name other hardware to try.",
+        remedy=f"{outlook}; spec.fallbacks can name other hardware to try.",
     )

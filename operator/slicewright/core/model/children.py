@@ -11,7 +11,7 @@ from slicewright.views.workloads import Workload
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Children:
-    """What exists of one job."""
+    """The JobSet, Workload, pods and warning events of one job."""
 
     jobset: JobSet | None = None
     workload: Workload | None = None

@@ -1,4 +1,4 @@
-"""Status conditions, which jobs and schedules keep in the same way."""
+"""Updates status conditions, in the same way for jobs and schedules."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from slicewright.util.times import stamp
 def updated_conditions(
     old: Sequence[Condition], wanted: Mapping[str, tuple[bool, str, str]], generation: int, now: float
 ) -> list[Condition]:
-    """`wanted` gives each type's truth, reason and message. A condition keeps its time for as long as its truth."""
+    """Builds conditions from `wanted`: status, reason and message by type. Only a new status gets a new time."""
     since = {(each.type, each.status): each.last_transition_time for each in old}
     return [
         Condition(

@@ -1,4 +1,4 @@
-"""The images of the helpers that are added to users' pods."""
+"""The images of the helper containers that are added to users' pods."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ DEFAULT_IMAGES = {
 
 
 def parse_images(pairs: Iterable[str]) -> dict[str, str]:
-    """Reads NAME=IMAGE settings. Raises ValueError."""
+    """Parses NAME=IMAGE settings. Raises ValueError for an unknown name or an empty image."""
     images = dict(pair.partition("=")[::2] for pair in pairs)
     if wrong := [name for name, image in images.items() if name not in DEFAULT_IMAGES or not image]:
         raise ValueError(f"Cannot set the image {wrong[0]!r}: give NAME=IMAGE with one of {', '.join(DEFAULT_IMAGES)}.")

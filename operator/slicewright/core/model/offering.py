@@ -15,7 +15,7 @@ NAME_KEYS = {Kind.TPU: labels.TPU_ACCELERATOR, Kind.GPU: labels.GPU_ACCELERATOR}
 
 
 class SupplyKind(StrEnum):
-    """Listed in the order a job prefers them: nodes that exist come before nodes to be made."""
+    """The members are in order of preference: existing nodes come before nodes that must be created."""
 
     FIXED = "fixed"
     CUBES = "cubes"
@@ -25,7 +25,7 @@ class SupplyKind(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Offering:
-    """Hosts that are interchangeable. No node belongs to two offerings, and each has its own flavor."""
+    """A group of interchangeable hosts. No node belongs to two offerings, and each offering has its own flavor."""
 
     kind: Kind
     accelerator: str

@@ -1,4 +1,4 @@
-"""Where a job runs: a candidate, and the queue that leads to it."""
+"""A placement says where a job runs: on which candidate, and through which queue."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,14 @@ from slicewright.core.model.supply import Candidate
 
 @dataclass(frozen=True, kw_only=True)
 class QueueAssignment:
-    """The way to an offering through Kueue."""
+    """The Kueue queues and the flavor through which a job uses an offering."""
 
     local_queue: str
     cluster_queue: str
     flavor: str = ""
-    levels: tuple[str, ...] = ()  # of the flavor's Topology; none for plain quota
+    levels: tuple[str, ...] = ()  # the levels of the flavor's Topology; empty if it has none
     ours: bool = True
-    missing: bool = False  # the LocalQueue has yet to be made
+    missing: bool = False  # the LocalQueue has yet to be created
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from slicewright.util.selectors import term
 
 @dataclass(frozen=True, kw_only=True)
 class HardwareRequest:
-    """One entry in a job's list of choices, understood but not yet held against the cluster."""
+    """A job's own hardware or one of its fallbacks, parsed but not yet matched against the cluster."""
 
     text: str
     named: Named

@@ -15,15 +15,15 @@ from slicewright.views.watched import Unreadable, UnreadableObject, WatchedKind
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The operator's flags, as far as decisions depend on them."""
+    """The operator's flags that affect decisions."""
 
-    namespaces: Json = field(default_factory=dict)  # who may use our queues
+    namespaces: Json = field(default_factory=dict)  # selects the namespaces that may use our queues
     images: Mapping[str, str] = field(default_factory=dict)  # replacements for helper images, by name
 
 
 @dataclass(frozen=True, kw_only=True)
 class ManagedQuota:
-    """Where we keep the quota of an offering."""
+    """The ClusterQueue and the flavor in which Slicewright keeps an offering's quota."""
 
     cluster_queue: str
     flavor: str
@@ -33,7 +33,7 @@ class ManagedQuota:
 @dataclass(frozen=True, kw_only=True)
 class QuotaPlan:
     managed: Mapping[str, ManagedQuota] = field(default_factory=dict)  # by offering id
-    administered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # administrators' ClusterQueues, likewise
+    administered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # others' ClusterQueues, by offering
     retired: tuple[str, ...] = ()  # flavors that only wait for their last job to end
     writes: tuple[Write, ...] = ()  # in the order that keeps every queue active
 
@@ -51,7 +51,7 @@ class Snapshot:
     inventory: Inventory = field(default_factory=Inventory)
     quota: QuotaPlan = field(default_factory=QuotaPlan)
     usage: Usage = field(default_factory=Usage)
-    # Where Compute Engine offers each machine type that has been asked about. None: there is nobody to ask.
+    # The zones that offer each machine type asked about so far. None means that Compute Engine cannot be asked.
     zones: Mapping[str, frozenset[str] | GoogleProblem] | None = None
     retired_hosts: frozenset[str] = frozenset()  # host names that run jobs of a retired flavor
     quota_error: str = ""  # why the last write to Kueue failed

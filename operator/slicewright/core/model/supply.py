@@ -38,7 +38,7 @@ class RequiredCheck(NamedTuple):
 
     name: str
     active: bool
-    controller: str  # who activates it, in words for a message
+    controller: str  # the controller that activates it, as messages name it
 
 
 class UnitCounts(NamedTuple):
@@ -82,7 +82,7 @@ class Supply(ABC):
 
     @abstractmethod
     def can_hold(self, candidate: Candidate, hosts: Iterable[Node]) -> bool:
-        """Returns whether the job could run if it were limited to these of today's hosts."""
+        """Returns whether the job could run if, of the hosts that exist now, it could use only these."""
 
     @abstractmethod
     def is_capped_by(self, candidate: Candidate, topology_labels: Mapping[str, str]) -> bool:
@@ -113,7 +113,7 @@ class Supply(ABC):
         return None
 
     def gke_answer(self) -> GkeCluster | None:
-        """Returns the part of GKE's answer on which the quota rests. The flavor stores it, to outlast an outage."""
+        """Returns the part of GKE's answer that determines the quota. The flavor stores it for use in an outage."""
         return None
 
     @property
@@ -122,7 +122,7 @@ class Supply(ABC):
 
     @property
     def size_name(self) -> str:
-        """The shape of a slice, or a word for a supply without one shape. Empty for GPU and CPU hosts."""
+        """Returns the slice shape, or a word if the supply has no single shape. It is empty for GPUs and CPUs."""
         return self.offering.topology
 
 
@@ -165,7 +165,7 @@ class Candidate:
 
     @property
     def needed(self) -> int:
-        """The number of units that the job needs: slices for TPUs, and pods for GPUs and CPUs."""
+        """Returns how many units the job needs: slices for TPUs, and pods for GPUs and CPUs."""
         return self.request.count
 
     @property
@@ -224,7 +224,7 @@ class Candidate:
 
     @property
     def description(self) -> str:
-        """What the job needs, as in `2 v6e 4x4 slices`."""
+        """Describes what the job needs, as in `2 v6e 4x4 slices`."""
         if self.topology:
             return count(self.slices, f"{self.hardware_name} {self.topology} slice")
         return f"{count(self.pods, 'pod')} with {count(self.chips_per_host, f'{self.hardware_name} {self.chip_name}')}"

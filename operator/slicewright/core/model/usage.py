@@ -1,4 +1,4 @@
-"""Who holds the hardware, and who waits for it."""
+"""Describes which jobs hold the hardware and which jobs wait for it."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,5 +15,5 @@ class Usage:
     busy: Mapping[str, int] = field(default_factory=Counter)  # chips of our pods by node; 0 for any other node
     holders: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by flavor: each Workload's creation time
     pending: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by offering: each waiting job's chips
-    unmanaged: Mapping[str, int] = field(default_factory=dict)  # chips of other people's pods, on the nodes just read
+    unmanaged: Mapping[str, int] = field(default_factory=dict)  # chips of unmanaged pods, on the nodes just read
     memo: Memo = field(default_factory=Memo)  # cleared whenever chips are taken or freed

@@ -8,7 +8,7 @@ from slicewright.util.objects import Json
 
 @dataclass(frozen=True, kw_only=True)
 class Write:
-    """One request: a create with `body`, a merge patch with `patch`, else a delete."""
+    """A write is a create if it has `body`, a merge patch if it has `patch`, and otherwise a delete."""
 
     resource: Resource
     name: str

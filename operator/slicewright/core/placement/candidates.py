@@ -1,4 +1,4 @@
-"""The offerings on which a wish can run, best first, or why there are none."""
+"""Finds the candidates for a hardware request, best first, or explains why there are none."""
 
 import math
 
@@ -18,7 +18,7 @@ from slicewright.util.text import count, listed
 def candidates_for(
     request: HardwareRequest, snapshot: Snapshot, held: Resolved | None = None
 ) -> tuple[Candidate, ...] | Refusal:
-    """Every offering of the right kind, large enough or not. `held` settles a size that has become ambiguous."""
+    """Returns all candidates, even those too small. If several sizes match, the size in `held` is preferred."""
     found = snapshot.memo.get(request, lambda: _candidates(request, snapshot.inventory))
     if not found:
         return _absent(request, snapshot.inventory)
@@ -49,7 +49,7 @@ def _candidates(request: HardwareRequest, inventory: Inventory) -> tuple[Candida
 
 def _preference(candidate: Candidate) -> tuple[object, ...]:
     offering = candidate.offering
-    # The smallest host or slice that fits leaves the larger ones to those who need them.
+    # Prefer the smallest host or slice that fits, to leave the larger ones for jobs that need them.
     unit = math.prod(parse_shape(offering.topology)) * candidate.supply.chips_per_host
     capacity, supply_kind = list(Capacity).index(candidate.capacity), list(SupplyKind).index(offering.supply_kind)
     return capacity, offering.queued, supply_kind, candidate.topology != offering.topology, unit, offering.id
@@ -84,7 +84,7 @@ def _brief(supply: Supply) -> str:
 
 
 def too_small(candidates: tuple[Candidate, ...]) -> Refusal:
-    """For a job that is larger than every one of its options."""
+    """Returns the refusal for a job that is larger than every one of its candidates."""
     best = max(candidates, key=lambda candidate: candidate.total)
     field = "slices" if best.offering.kind == Kind.TPU else "nodes"
     return Refusal(

@@ -1,4 +1,4 @@
-"""Whether a candidate fits right now, beside the jobs that run and those that wait."""
+"""Decides whether a candidate fits right now, given the jobs that are running or queued."""
 
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate

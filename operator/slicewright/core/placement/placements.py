@@ -1,4 +1,4 @@
-"""Picks where a waiting job should wait, and says when it should wait elsewhere."""
+"""Lists the placements that a job could use, and checks what every job needs from the cluster."""
 
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import Bookkeeping, Resolved
@@ -17,7 +17,7 @@ NODE_FAILURE_LIMIT = 2
 
 
 def missing_prerequisite(job: Job, snapshot: Snapshot) -> Refusal | None:
-    """What every job needs of the cluster, whatever its hardware."""
+    """Returns a refusal if the cluster lacks Kueue, JobSet or the job's priority class."""
     for kind, reason, name in (
         (CLUSTER_QUEUES, Reason.KUEUE_NOT_INSTALLED, "Kueue 0.17"),
         (JOBSETS, Reason.JOBSET_NOT_INSTALLED, "JobSet 0.11"),
@@ -40,7 +40,7 @@ def missing_prerequisite(job: Job, snapshot: Snapshot) -> Refusal | None:
 def placements(
     job: Job, request: HardwareRequest, bookkeeping: Bookkeeping, snapshot: Snapshot, held: Resolved | None = None
 ) -> list[Placement] | Refusal:
-    """The ways in which the job could run, best first. If there are none, why the nearest one fails."""
+    """Returns the job's possible placements, best first. If there are none, returns why the closest one fails."""
     candidates = candidates_for(request, snapshot, held)
     if isinstance(candidates, Refusal):
         return candidates
@@ -54,7 +54,7 @@ def placements(
         for candidate, assignment in assignments.items()
         if isinstance(assignment, QueueAssignment)
     ]
-    # An administrator's queue may have flavors for only some of the options.
+    # An administrator's queue may have flavors for only some of the candidates.
     found = [each for each in found if each.assignment.flavor] or found
     return (
         found

@@ -25,7 +25,7 @@ class QueueOwner(Protocol):
 def assign_queue(
     candidate: Candidate, namespace: str, asked: str | None, snapshot: Snapshot
 ) -> QueueAssignment | Refusal:
-    """`asked` is the job's `spec.queue`."""
+    """Returns the queue through which the job can use the candidate, or why none can. `asked` is `spec.queue`."""
 
     def assign() -> QueueAssignment | Refusal:
         owners = _owners(candidate.offering.id, namespace, asked, snapshot)
@@ -76,7 +76,7 @@ def _owners(offering: str, namespace: str, asked: str | None, snapshot: Snapshot
 
 @dataclass(frozen=True)
 class ManagedQueue:
-    """A ClusterQueue that Slicewright keeps. A namespace gets its LocalQueue with its first job."""
+    """A ClusterQueue that Slicewright manages. Its LocalQueue in a namespace is created for the first job there."""
 
     quota: ManagedQuota
     asked: str | None

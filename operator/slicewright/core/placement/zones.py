@@ -1,4 +1,4 @@
-"""Whether the zones that a job names offer its machine type at all."""
+"""Checks whether the zones that a job names offer its machine type at all."""
 
 from slicewright import catalog
 from slicewright.api.hardware import Kind
@@ -11,7 +11,7 @@ from slicewright.views.gke import GoogleProblem
 
 
 def machine_types(request: HardwareRequest, snapshot: Snapshot) -> list[str]:
-    """Those to ask Compute Engine about. A pool in one of the zones is proof enough."""
+    """Returns the machine types to ask Compute Engine about, or none if a pool in the zones already has them."""
     candidates = candidates_for(request, snapshot) if request.zones else ()
     if not request.zones or (
         isinstance(candidates, tuple) and any(each.hosts or not each.supply.creates_pools for each in candidates)
@@ -26,7 +26,7 @@ def machine_types(request: HardwareRequest, snapshot: Snapshot) -> list[str]:
 
 
 def check_zones(request: HardwareRequest, snapshot: Snapshot) -> Refusal | str:
-    """A refusal, or else why the check could not be made, if it could not."""
+    """Returns a refusal if the job cannot go on, why the check could not be made, or "" if the zones are fine."""
     types = machine_types(request, snapshot)
     if not types or snapshot.zones is None:
         return "The operator runs without --gke-cluster." if types else ""

@@ -19,7 +19,7 @@ from slicewright.views.job import Job
 def in_order_of_preference(
     job: Job, found: list[Placement], bookkeeping: Bookkeeping, snapshot: Snapshot
 ) -> list[Placement]:
-    """The most stable offering that has room comes first; failing that, the most stable that works."""
+    """Sorts placements: untried ones first, then those that have room, then healthy ones, then by stability."""
     if len(found) == 1:
         return found
     return sorted(
@@ -55,7 +55,7 @@ def missing_local_queue(job: Job, assignment: QueueAssignment) -> Iterator[Write
 def idle_alternative(
     job: Job, found: list[Placement], held: str, bookkeeping: Bookkeeping, snapshot: Snapshot
 ) -> Placement | None:
-    """Another of the job's offerings that has room, and that nobody waits for."""
+    """Returns a placement on another offering that has room and that no other job waits for."""
     idle = [
         each
         for each in found

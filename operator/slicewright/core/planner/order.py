@@ -1,4 +1,4 @@
-"""The order in which Kueue admits queued jobs: by priority, and then by age."""
+"""Sorts queued jobs in the order in which Kueue admits them: by priority, and then by age."""
 
 from collections.abc import Iterable, Mapping
 

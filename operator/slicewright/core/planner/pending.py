@@ -1,4 +1,4 @@
-"""The jobs that wait for each offering, in the order in which they joined."""
+"""Tracks the jobs that wait for each offering, in the order in which they were queued."""
 
 from dataclasses import dataclass
 from itertools import islice

@@ -1,4 +1,4 @@
-"""The flavors and Topologies that the inventory calls for, and how other people's relate to it."""
+"""Plans the ResourceFlavors and Topologies that the inventory needs, and matches existing flavors to supplies."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,19 +21,19 @@ PREFIX = "slicewright-"
 
 
 def first_name(base: str, usable: Callable[[str], bool]) -> str:
-    """`base`, or if someone else has it `base-2`, and so on."""
+    """Returns the first usable name among `base`, `base-2`, `base-3` and so on."""
     return next(name for n in count(1) if usable(name := base if n == 1 else f"{base}-{n}"))
 
 
 def matches(flavor: Flavor, supply: Supply) -> bool:
-    """Whether Kueue could charge this stock's hardware to the flavor."""
+    """Returns whether Kueue could charge this supply's hardware to the flavor."""
     if flavor.ours and flavor.offering:
         return flavor.offering == supply.offering.id
     return supply.matches(flavor.node_labels)
 
 
 def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
-    """The flavors through which the queue hands out this stock, in Kueue's order."""
+    """Returns the flavors in which the queue has quota for this supply, in the order in which Kueue tries them."""
     resource = supply.offering.resource
     # A flavor for accelerators covers their hosts' CPUs too, which does not make it one for CPU machines.
     others = (labels.TPU_RESOURCE, labels.GPU_RESOURCE) if supply.offering.kind == Kind.CPU else ()
@@ -46,7 +46,7 @@ def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) 
 
 
 def stored_gke_answer(flavors: Mapping[str, Flavor]) -> GkeCluster | None:
-    """GKE's last good answer, from the parts of it that each flavor's quota was worked out from."""
+    """Rebuilds GKE's last good answer from the parts of it that our flavors store with their quota."""
     parts = [part for flavor in flavors.values() if flavor.ours and (part := decode_gke_answer(flavor.gke_answer))]
     if not parts:
         return None
@@ -65,7 +65,7 @@ def _answer(supply: Supply) -> str:
 
 @dataclass
 class FlavorPlan:
-    """Collects the writes that bring about each flavor that it is asked for."""
+    """Collects the writes that create or repair each flavor that it is asked for."""
 
     snapshot: Snapshot
     writes: list[Write] = field(default_factory=list)
@@ -73,7 +73,7 @@ class FlavorPlan:
     topologies: set[str] = field(default_factory=set)
 
     def for_supply(self, supply: Supply) -> tuple[str, bool]:
-        """The flavor's name, and whether a queue can name it and stay active."""
+        """Returns the name of the supply's flavor, and whether a ClusterQueue can list it and stay active."""
         offering = supply.offering
         key = NAME_KEYS.get(offering.kind, labels.MACHINE_TYPE)
         topology, known = self._topology(offering.levels) if offering.levels else ("", True)
@@ -97,7 +97,7 @@ class FlavorPlan:
         existing, spec = self.snapshot[FLAVORS], manifests.flavor_spec(offering, node_labels, topology)
 
         def repairable(flavor: Flavor) -> bool:
-            # Kueue freezes these fields once a flavor names a Topology. Only a successor can differ.
+            # Kueue makes these fields immutable once a flavor names a Topology, so a change needs a new flavor.
             same = (flavor.topology, flavor.node_labels, flavor.tolerations) == (topology, node_labels, ())
             return flavor.ours and (same or not flavor.topology)
 
@@ -112,18 +112,18 @@ class FlavorPlan:
             )
             return name, False
         taints = (Taint(key=labels.OFFERING, value=offering),)
-        right = (found.node_labels, found.taints, found.tolerations, found.topology, found.gke_answer, found.offering)
-        if right != (node_labels, taints, (), topology, answer, offering):
+        actual = (found.node_labels, found.taints, found.tolerations, found.topology, found.gke_answer, found.offering)
+        if actual != (node_labels, taints, (), topology, answer, offering):
             patch = spec | {"nodeLabels": replacing(dict(found.node_labels), spec.get("nodeLabels", {})) or None}
             metadata = {"labels": {labels.OFFERING: offering}, "annotations": {labels.GKE_ANSWER: answer or None}}
             change = {"metadata": metadata, "spec": patch | {"tolerations": None}}
             self.writes.append(Write(resource=kinds.FLAVOR, name=name, patch=change))
-        # A deleted flavor goes only once no queue names it, and is then made again.
+        # A deleted flavor disappears only once no queue lists it, and is then created again.
         return name, found.seen and (not found.deleting or self.snapshot.usage.reserved[name] > 0)
 
 
 def adoptions(flavors: Mapping[str, Flavor]) -> list[Write]:
-    """Repairs of the flavors whose owners have asked for it, where Kueue allows one."""
+    """Returns patches that remove topology labels from flavors whose owners ask for it, where Kueue allows that."""
     return [
         Write(
             resource=kinds.FLAVOR,

@@ -1,4 +1,4 @@
-"""The Kueue objects that we own."""
+"""Builds the Kueue objects that Slicewright owns."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ HELPERS = "helpers"
 
 
 def offering_taint(offering: str) -> Json:
-    """No node has this taint. It only makes Kueue charge a job to the flavor of its own offering."""
+    """Returns a taint that no node has. It only makes Kueue charge a job to the flavor of its own offering."""
     return {"key": labels.OFFERING, "value": offering, "effect": "NoSchedule"}
 
 
@@ -23,13 +23,13 @@ def flavor_spec(offering: str, node_labels: Mapping[str, str], topology: str) ->
 
 def flavor(name: str, offering: str, spec: Json, gke_answer: str) -> Json:
     annotations = {labels.GKE_ANSWER: gke_answer} if gke_answer else {}
-    marks = labels.OURS | {labels.OFFERING: offering}
-    return kinds.FLAVOR.new(name, labels=marks, annotations=annotations) | {"spec": spec}
+    flavor_labels = labels.OURS | {labels.OFFERING: offering}
+    return kinds.FLAVOR.new(name, labels=flavor_labels, annotations=annotations) | {"spec": spec}
 
 
 def requeue_trigger() -> Json:
-    """Kueue retries every waiting job when a flavor with a Topology appears. This one matches no node, and is
-    removed again as stale."""
+    """Returns a flavor that makes Kueue retry every waiting job, as any new flavor with a Topology does.
+    The flavor matches no node, and is later removed as stale."""
     name = "slicewright-reminder"
     return flavor(name, name, flavor_spec(name, {labels.OFFERING: name}, name), "")
 
@@ -46,12 +46,12 @@ def _amount(number: float) -> str:
 def cluster_queue_spec(
     quotas: Mapping[str, Mapping[str, float]], checks: Mapping[str, tuple[str, ...]], namespaces: Json
 ) -> Json:
-    """Usable as a merge patch too: None removes a field."""
+    """Returns a ClusterQueue's spec. It also works as a merge patch, in which None removes a field."""
     flavors = [
         {"name": name, "resources": [{"name": each, "nominalQuota": _amount(limit)} for each, limit in quota.items()]}
         for name, quota in quotas.items()
     ]
-    # One group, as a pod set under Topology-Aware Scheduling takes all its resources from one flavor.
+    # There is one group, since Topology-Aware Scheduling takes all of a pod set's resources from one flavor.
     groups = [{"coveredResources": list(next(iter(quotas.values()))), "flavors": flavors}] if quotas else None
     strategy = [{"name": name, "onFlavors": list(on)} for name, on in checks.items()]
     return {

@@ -1,8 +1,8 @@
-"""Keeps Kueue's queues and quota true to the inventory.
+"""Plans the writes that keep Kueue's queues and quota in step with the inventory.
 
 One missing flavor or inactive check stops a whole ClusterQueue. So a queue names only what Kueue has already
 seen, and an object is deleted only when nothing names it. Each pass takes the steps that are safe now, and the
-events that they cause bring the next pass.
+events that they cause trigger the next pass.
 """
 
 from collections import defaultdict
@@ -39,7 +39,7 @@ _MOST_RESOURCES = 24  # a queue holds 512 pairs of flavor and resource
 
 @dataclass
 class _Queue:
-    """A ClusterQueue in the making."""
+    """The planned contents of one ClusterQueue."""
 
     resource: str
     offerings: int = 0
@@ -60,21 +60,21 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     }
     supplies = [supply for name, supply in snapshot.inventory.supplies.items() if name not in administered]
     named = {supply.offering.id: flavors.for_supply(supply) for supply in supplies}
-    homes = {flavor: queue.name for queue in existing.values() if queue.ours for flavor in queue.quotas}
+    queue_of = {flavor: queue.name for queue in existing.values() if queue.ours for flavor in queue.quotas}
     queues: dict[str, _Queue] = {}
     managed = {}
     unknown = snapshot.unknown(CLUSTER_QUEUES, FLAVORS, TOPOLOGIES, CHECKS, PROVISIONING_CONFIGS)
-    # Those with a place keep it, since a waiting JobSet names its queue.
-    for supply in sorted(supplies, key=lambda supply: named[supply.offering.id][0] not in homes):
+    # Flavors that are already in a queue go first and stay there, since a waiting JobSet names its queue.
+    for supply in sorted(supplies, key=lambda supply: named[supply.offering.id][0] not in queue_of):
         flavor, ready = named[supply.offering.id]
-        name = _queue_name(supply, homes.get(flavor, ""), queues, snapshot)
+        name = _queue_name(supply, queue_of.get(flavor, ""), queues, snapshot)
         queue = queues.setdefault(name, _Queue(supply.offering.resource))
         queue.offerings += 1
         check = supply.admission_check(snapshot[CHECKS])
         waiting_for = "" if ready else f"Kueue to take up the ResourceFlavor {flavor}"
         if check and not check.active:
             waiting_for = f"{check.controller} to activate the AdmissionCheck {check.name}"
-        if unknown and flavor not in homes:
+        if unknown and flavor not in queue_of:
             # An administrator's queue that cannot be read may be handing out this hardware already.
             waiting_for = f"the repair of {unknown[0].resource.kind} {unknown[0].key}, which cannot be read"
         if not waiting_for:
@@ -89,17 +89,17 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     if has_cpus and tpu_queues and (helpers := flavors.for_helpers())[1]:
         for queue in tpu_queues:
             queue.chips |= {helpers[0]: 0} if queue.chips else {}
-    retired = _keep_busy_flavors(snapshot, queues, homes)
+    retired = _keep_busy_flavors(snapshot, queues, queue_of)
     writes = [*adoptions(snapshot[FLAVORS]), *flavors.writes, *_provisioning(snapshot, supplies)]
     for name, queue in queues.items():
         writes += _update(name, queue, existing.get(name), snapshot)
     writes += _remove_stale(snapshot, queues, flavors)
     if unknown:
-        writes = _safe_beside(unknown, writes, snapshot)
+        writes = _safe_writes(unknown, writes, snapshot)
     return QuotaPlan(managed=managed, administered=administered, retired=retired, writes=tuple(writes))
 
 
-def _safe_beside(unknown: list[Unreadable], writes: list[Write], snapshot: Snapshot) -> list[Write]:
+def _safe_writes(unknown: list[Unreadable], writes: list[Write], snapshot: Snapshot) -> list[Write]:
     """Leaves out deletions, and writes to an unreadable object or to a flavor or queue that depends on one."""
     held = {each.key for each in unknown}
     held |= {name for name, flavor in snapshot[FLAVORS].items() if flavor.topology in held}
@@ -107,11 +107,11 @@ def _safe_beside(unknown: list[Unreadable], writes: list[Write], snapshot: Snaps
     return [write for write in writes if (write.body or write.patch) and write.name not in held]
 
 
-def _queue_name(supply: Supply, home: str, queues: dict[str, _Queue], snapshot: Snapshot) -> str:
+def _queue_name(supply: Supply, current: str, queues: dict[str, _Queue], snapshot: Snapshot) -> str:
     name, existing = supply.offering.accelerator or "cpu", snapshot[CLUSTER_QUEUES]
     base = PREFIX + (name if name == slug(name, 44) else f"{slug(name, 37)}-{digest(name, 6)}")
-    if home == base or (home.startswith(base + "-") and home[len(base) + 1 :].isdecimal()):
-        return home
+    if current == base or (current.startswith(base + "-") and current[len(base) + 1 :].isdecimal()):
+        return current
 
     def has_room(name: str) -> bool:
         mine = name not in existing or existing[name].ours
@@ -120,14 +120,14 @@ def _queue_name(supply: Supply, home: str, queues: dict[str, _Queue], snapshot: 
     return first_name(base, has_room)
 
 
-def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], homes: dict[str, str]) -> tuple[str, ...]:
-    """A flavor that is no longer wanted stays, with no quota, until its last job has ended."""
+def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], queue_of: dict[str, str]) -> tuple[str, ...]:
+    """Keeps each flavor that is no longer wanted, with no quota, until its last job ends. Returns their names."""
     wanted = {flavor for queue in queues.values() for flavor in queue.chips}
     busy = sorted(
-        name for name in homes if name not in wanted and snapshot.usage.reserved[name] and name in snapshot[FLAVORS]
+        name for name in queue_of if name not in wanted and snapshot.usage.reserved[name] and name in snapshot[FLAVORS]
     )
     for flavor in busy:
-        old = snapshot[CLUSTER_QUEUES][homes[flavor]]
+        old = snapshot[CLUSTER_QUEUES][queue_of[flavor]]
         queue = queues.setdefault(old.name, _Queue(next(iter(old.quotas[flavor]))))
         queue.chips[flavor] = 0
         for check, on in old.checks.items():
@@ -150,7 +150,7 @@ def _provisioning(snapshot: Snapshot, supplies: list[Supply]) -> Iterator[Write]
             yield Write(resource=resource, name=name)
 
 
-def _plenty(resource: str) -> float:
+def _unlimited(resource: str) -> float:
     return 1e18 if resource in _ALWAYS_COVERED[1:] else 1e9
 
 
@@ -158,7 +158,7 @@ def _update(name: str, queue: _Queue, found: ClusterQueue | None, snapshot: Snap
     extras = sorted(queue.extras - {"pods", labels.TPU_RESOURCE, labels.GPU_RESOURCE})
     covered = list(dict.fromkeys([queue.resource, *_ALWAYS_COVERED, *extras]))[:_MOST_RESOURCES]
     quotas = {
-        flavor: {each: chips if each == queue.resource else _plenty(each) for each in covered}
+        flavor: {each: chips if each == queue.resource else _unlimited(each) for each in covered}
         for flavor, chips in sorted(queue.chips.items())
     }
     checks = {check: tuple(sorted(on)) for check, on in sorted(queue.checks.items())}
@@ -168,7 +168,7 @@ def _update(name: str, queue: _Queue, found: ClusterQueue | None, snapshot: Snap
         if quotas:
             yield Write(resource=kinds.CLUSTER_QUEUE, name=name, body=manifests.cluster_queue(name, spec))
     elif found.deleting:
-        # Kueue frees only the flavors that a queue names as it goes. One taken out before would never be deleted.
+        # Kueue releases only the flavors that a queue lists when it is deleted. One removed earlier would stay forever.
         return
     elif (found.quotas, found.checks, found.namespaces, found.policy) != (quotas, checks, namespaces, manifests.POLICY):
         patch = {"spec": spec | {"namespaceSelector": replacing(found.namespaces, namespaces)}}
@@ -184,7 +184,7 @@ def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorP
         pointed_at.add(local.cluster_queue)
     for queue in existing.values():
         if queue.ours and queue.name not in queues:
-            # It stays, empty, for an administrator's LocalQueue that needs it or a hold that must not be lost.
+            # Keep the queue, empty, if an administrator's LocalQueue may need it or its stopPolicy would be lost.
             if queue.name in pointed_at or snapshot.unknown(LOCAL_QUEUES) or queue.stopped or queue.deleting:
                 yield from _update(queue.name, _Queue("cpu"), queue, snapshot)
             else:

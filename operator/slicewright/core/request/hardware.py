@@ -1,4 +1,4 @@
-"""Reads a spec as an ordered list of wishes, and finds every mistake that no cluster could make good."""
+"""Turns a spec into an ordered list of hardware requests, and finds every mistake that would fail on any cluster."""
 
 import math
 from collections.abc import Iterator
@@ -22,13 +22,13 @@ _SIZE = ("topology", "gpus_per_node", "gpu_share")
 
 
 def hardware_requests(job: Job, snapshot: Snapshot) -> tuple[HardwareRequest, ...] | Refusal:
-    """The job's own hardware and then its fallbacks."""
+    """Returns the requests for the job's own hardware and then its fallbacks, or a refusal with every mistake."""
     if job.parsed.problem:
         return invalid(job.parsed.problem, "Correct the job and apply it again.")
     spec, inventory = job.spec, snapshot.inventory
     found = [_request(spec, spec, inventory)]
     for index, fallback in enumerate(spec.fallbacks):
-        request = _request(_laid_over(spec, fallback, inventory), spec, inventory)
+        request = _request(_with_fallback(spec, fallback, inventory), spec, inventory)
         if isinstance(request, Refusal):
             request = Refusal(reason=request.reason, problem=f"fallbacks[{index}]: {request.message}", final=True)
         found.append(request)
@@ -37,7 +37,7 @@ def hardware_requests(job: Job, snapshot: Snapshot) -> tuple[HardwareRequest, ..
     return combined(faults) if faults else requests
 
 
-def _laid_over(spec: JobSpec, fallback: Hardware, inventory: Inventory) -> Hardware:
+def _with_fallback(spec: JobSpec, fallback: Hardware, inventory: Inventory) -> Hardware:
     fields = {name: getattr(spec, name) for name in Hardware.model_fields}
     if fallback.accelerator:
         fields |= dict.fromkeys(_SIZE)
@@ -56,7 +56,7 @@ def _identify(text: str, inventory: Inventory) -> Named | Refusal:
     named = catalog.identify(text)
     if isinstance(named, Named) and named.known:
         return named
-    # Live nodes win: whatever they are labelled with is a name.
+    # A name that the catalog lacks is still valid if the cluster's nodes are labelled with it.
     offerings = [supply.offering for supply in inventory.supplies.values()]
     for offering in offerings:
         if text and text == offering.accelerator.lower():
@@ -77,7 +77,7 @@ def _request(hardware: Hardware, spec: JobSpec, inventory: Inventory) -> Hardwar
     shape = parse_shape(hardware.topology or "") or named.shape
     reservation = reservation_labels(hardware.reservation) if hardware.reservation else {}
     faults = list(
-        _tpu_faults(hardware, named, shape, inventory) if named.kind == Kind.TPU else _faults(hardware, named)
+        _tpu_faults(hardware, named, shape, inventory) if named.kind == Kind.TPU else _gpu_cpu_faults(hardware, named)
     )
     if reservation is None:
         path = "projects/P/reservations/NAME/reservationBlocks/B/reservationSubBlocks/S"
@@ -141,7 +141,7 @@ def _tpu_faults(hardware: Hardware, named: Named, shape: Shape, inventory: Inven
         yield invalid(f"The job would have {pods} pods, and the limit is {MAX_PODS}.", "Ask for fewer slices.")
 
 
-def _faults(hardware: Hardware, named: Named) -> Iterator[Refusal]:
+def _gpu_cpu_faults(hardware: Hardware, named: Named) -> Iterator[Refusal]:
     text = hardware.accelerator
     if hardware.topology or (hardware.slices or 1) > 1:
         yield invalid(f"{text} is no TPU, and topology and slices are for TPUs.", "Set nodes to the number of hosts.")
@@ -154,7 +154,7 @@ def _faults(hardware: Hardware, named: Named) -> Iterator[Refusal]:
 
 
 def describe(request: HardwareRequest) -> str:
-    """The wish in a user's words."""
+    """Describes the request in the words that a user would write."""
     shape = f" {show_shape(request.shape)}" if request.shape and not request.named.shape else ""
     share = f" ({request.share})" if request.share else ""
     capacity = f"{request.capacity} " if request.capacity and not request.reservation else ""

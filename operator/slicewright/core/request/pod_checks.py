@@ -1,4 +1,4 @@
-"""Mistakes in the fields that describe the pod, found before anything is created."""
+"""Finds mistakes in the fields that describe the pod, before anything is created."""
 
 from collections.abc import Iterator
 

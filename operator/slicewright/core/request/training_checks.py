@@ -1,4 +1,4 @@
-"""Checks of the fields that make pods ready to train."""
+"""Checks a job's `volumes` and `pathways` fields."""
 
 import re
 from collections import Counter
@@ -25,12 +25,12 @@ def check_training(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iter
         yield from _pathways(spec, spec.pathways, requests)
 
 
-def _bad(problem: str, remedy: str) -> Refusal:
+def _refuse(problem: str, remedy: str) -> Refusal:
     return Refusal(reason=Reason.INVALID_VOLUME, problem=problem, remedy=remedy, final=True)
 
 
 def cannot_attach(hardware: str) -> Refusal:
-    return _bad(
+    return _refuse(
         f"{hardware} machines cannot attach Hyperdisk Balanced.",
         "Use a bucket, or claimName with Filestore, Hyperdisk ML or a Persistent Disk; v6e, tpu7x, A3 and later can.",
     )
@@ -41,7 +41,7 @@ def _volumes(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iterator[R
     for field, values in (("name", names), ("mountPath", paths)):
         for value, times in Counter(values).items():
             if times > 1:
-                yield _bad(f"{times} volumes have the {field} {excerpt(value, 80)}.", "Give each its own.")
+                yield _refuse(f"{times} volumes have the {field} {excerpt(value, 80)}.", "Give each its own.")
     for volume in spec.volumes:
         yield from _volume(volume)
     if any(each.hyperdisk_balanced for each in spec.volumes):
@@ -49,7 +49,7 @@ def _volumes(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iterator[R
 
 
 def _attaches(request: HardwareRequest) -> bool:
-    """Hardware that the catalog lacks gets the benefit of the doubt."""
+    """Returns whether the hardware can attach Hyperdisk Balanced. Hardware that the catalog lacks is assumed to."""
     machine = catalog.machine(request.named.machine_type)
     machines = (
         [machine] if machine else catalog.machines(request.named.accelerator) if request.named.accelerator else ()
@@ -60,23 +60,23 @@ def _attaches(request: HardwareRequest) -> bool:
 def _volume(volume: Volume) -> Iterator[Refusal]:
     name, path, disk = volume.name, volume.mount_path, volume.hyperdisk_balanced
     if sum(map(bool, (disk, volume.bucket, volume.claim_name))) != 1:
-        yield _bad(f"Volume {name} must have one source.", "Set one of hyperdiskBalanced, bucket and claimName.")
+        yield _refuse(f"Volume {name} must have one source.", "Set one of hyperdiskBalanced, bucket and claimName.")
     if name.startswith(OWN_PREFIX):
-        yield _bad(f"Volume names that start with {OWN_PREFIX} are taken.", f"Rename {name}.")
+        yield _refuse(f"Volume names that start with {OWN_PREFIX} are taken.", f"Rename {name}.")
     if not path.startswith("/") or path == "/":
-        yield _bad(f"Volume {name} cannot be mounted at {excerpt(path, 80)!r}.", "Give a full path, such as /data.")
+        yield _refuse(f"Volume {name} cannot be mounted at {excerpt(path, 80)!r}.", "Give a full path, such as /data.")
     if volume.bucket and not _BUCKET.fullmatch(volume.bucket):
         problem = f"Volume {name}: {excerpt(volume.bucket.removeprefix('gs://'), 80)!r} is no Cloud Storage bucket."
-        yield _bad(problem, "Write it as gs://name or gs://name/prefix, with the name in lower case.")
+        yield _refuse(problem, "Write it as gs://name or gs://name/prefix, with the name in lower case.")
     elif volume.bucket and "," in volume.bucket:
-        yield _bad(f"Volume {name}: GCS FUSE cannot mount a prefix with a comma.", "Mount the folder above it.")
+        yield _refuse(f"Volume {name}: GCS FUSE cannot mount a prefix with a comma.", "Mount the folder above it.")
     if disk and volume.read_only and not disk.retain:
-        yield _bad(f"Volume {name} would be an empty disk that nothing can write to.", "Remove readOnly.")
+        yield _refuse(f"Volume {name} would be an empty disk that nothing can write to.", "Remove readOnly.")
     if disk:
-        yield from _figures(name, disk)
+        yield from _disk_faults(name, disk)
 
 
-def _figures(name: str, disk: Hyperdisk) -> Iterator[Refusal]:
+def _disk_faults(name: str, disk: Hyperdisk) -> Iterator[Refusal]:
     def span(allowed: range) -> str:
         return f"{allowed[0]} to {allowed[-1]}" if len(allowed) > 1 else f"exactly {allowed[0]}"
 
@@ -86,16 +86,16 @@ def _figures(name: str, disk: Hyperdisk) -> Iterator[Refusal]:
         gib = 0
     if gib not in hyperdisk.SIZES:
         problem = f"Volume {name}: a Hyperdisk Balanced disk cannot have the size {excerpt(disk.size, 40)}."
-        yield _bad(problem, "Give 4Gi to 64Ti, with the unit.")
+        yield _refuse(problem, "Give 4Gi to 64Ti, with the unit.")
         return
     iops = disk.iops or hyperdisk.default_iops(gib)
     if iops not in (allowed := hyperdisk.iops_range(gib)):
         problem = f"Volume {name}: a disk of {gib}Gi takes {span(allowed)} IOPS, not {iops}."
         larger = f", or size to at least {-(-iops // 500)}Gi" if iops > max(allowed[-1], 2999) else ""
-        yield _bad(problem, f"Set iops within that{larger}.")
+        yield _refuse(problem, f"Set iops within that{larger}.")
     elif disk.throughput_mi_bps and disk.throughput_mi_bps not in (allowed := hyperdisk.throughput_range(iops)):
         problem = f"Volume {name}: a disk with {iops} IOPS takes {span(allowed)} MiB/s, not {disk.throughput_mi_bps}."
-        yield _bad(problem, "Set throughputMiBps within that, or change iops.")
+        yield _refuse(problem, "Set throughputMiBps within that, or change iops.")
 
 
 def _pathways(spec: JobSpec, settings: Pathways, requests: tuple[HardwareRequest, ...]) -> Iterator[Refusal]:
@@ -119,7 +119,7 @@ def _pathways(spec: JobSpec, settings: Pathways, requests: tuple[HardwareRequest
         yield invalid("pathways.scratchLocation is no Cloud Storage folder.", "Write it as gs://name/prefix.")
     if any(each.hyperdisk_balanced for each in spec.volumes):
         problem = "hyperdiskBalanced does not work with pathways, where your program does not run on the TPU hosts."
-        yield _bad(problem, "Use a bucket or claimName.")
+        yield _refuse(problem, "Use a bucket or claimName.")
     theirs = spec.pod_template.get("spec") or {}
     containers = [each for field in ("containers", "initContainers") for each in theirs.get(field) or ()]
     named = {each.get("name") for each in containers}

@@ -14,7 +14,7 @@ from slicewright.views.storage import STORAGE_CLASSES
 
 
 def has_disks(view: Job | JobSet | None) -> bool:
-    """A quick look that spares parsing every job."""
+    """Returns whether the object asks for Hyperdisk volumes. It searches the raw JSON to avoid parsing every job."""
     if isinstance(view, Job):
         return b'"hyperdiskBalanced"' in view.spec_json
     return view is not None and CLASS_PREFIX in view.spec_json
@@ -35,7 +35,7 @@ def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
         sorted(needed - existing.keys() - {each.key for each in snapshot.unknown(STORAGE_CLASSES)}),
     )
     unused = {name for name, each in existing.items() if each.ours} - needed
-    # A job makes its class before its JobSet, and has no JobSet between attempts.
+    # A job's class is created before its JobSet, and a job has no JobSet between attempts.
     for job in filter(has_disks, snapshot[JOBS].values() if unused else ()):
         status = job.progress()
         if status.phase not in (Phase.SUCCEEDED, Phase.FAILED) or status.observed_generation != job.generation:

@@ -1,4 +1,4 @@
-"""Whether the cluster can give a job its volumes, and in which zones."""
+"""Checks whether the cluster can give a job its volumes, and in which zones."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -26,14 +26,14 @@ _ADD_ONS = {DISK_DRIVER: "GcePersistentDiskCsiDriver", BUCKET_DRIVER: "GcsFuseCs
 
 @dataclass
 class Storage:
-    """What a job's volumes ask of its pods."""
+    """The requirements that a job's volumes place on its pods."""
 
     classes: list[str] = field(default_factory=list)
     fuse: bool = False
-    read_only: list[str] = field(default_factory=list)  # claims that can be mounted in no other way
-    zones: dict[str, frozenset[str]] = field(default_factory=dict)  # by what confines the job to them
+    read_only: list[str] = field(default_factory=list)  # claims that can only be mounted read-only
+    zones: dict[str, frozenset[str]] = field(default_factory=dict)  # keyed by the volume that limits the job to them
     one_zone: bool = False
-    stale: str = ""  # a warning about retained disks that were made with other figures
+    stale: str = ""  # a warning about retained disks that were created with other IOPS or throughput
     faults: list[Refusal] = field(default_factory=list)
 
     def applied(self, template: Json) -> Json:
@@ -57,12 +57,12 @@ def _annotations(template: Json) -> Json:
 
 
 def _part(obj: Json, key: str) -> Json:
-    """podTemplate may hold anything here. The API server refuses it later, in better words."""
+    """Returns the map at `key`, or an empty one. The API server reports a wrong type later, with a better message."""
     return value if isinstance(value := obj.get(key), dict) else {}
 
 
 def storage_for(job: Job, template: Json, pods: int, candidate: Candidate, snapshot: Snapshot) -> Storage | Refusal:
-    """Reads the finished pod, so that volumes from podTemplate count too."""
+    """Returns what the volumes need, or a refusal. It reads the built pod, so podTemplate's volumes count too."""
     storage = Storage()
     for volume in template["spec"].get("volumes", ()):
         storage.fuse |= _part(volume, "csi").get("driver") == BUCKET_DRIVER
@@ -110,7 +110,7 @@ def _claim(storage: Storage, job: Job, source: Json, pods: int, snapshot: Snapsh
 
 
 def _unshareable(claim: Claim, pods: int, *, read_only: bool) -> str:
-    """The remedy, if one is needed."""
+    """Returns the remedy if the pods cannot share the claim, and otherwise an empty string."""
     if pods == 1 or "ReadWriteMany" in claim.modes or claim.modes == ("ReadOnlyMany",):
         return ""
     if "ReadOnlyMany" in claim.modes:
@@ -124,7 +124,7 @@ def _disks(storage: Storage, job: Job, snapshot: Snapshot) -> None:
     for name, wanted in asked.items():
         if not wanted.retain:
             continue
-        # Kueue places ranks without a look at their disks, so any rank must be able to go to any of the hosts.
+        # Kueue places ranks without regard to their disks, so every host must be able to attach every disk.
         storage.one_zone = True
         whose = (job.namespace, job.name, name)
         kept = [disk for _, disk in sorted(snapshot[DISKS].items()) if disk.identity and disk.identity[:3] == whose]
@@ -141,7 +141,7 @@ def _disks(storage: Storage, job: Job, snapshot: Snapshot) -> None:
 
 
 def confined(placement: Placement, storage: Storage, snapshot: Snapshot) -> Placement | Refusal:
-    """The placement, held to the zones from which the job's disks can be reached."""
+    """Returns the placement limited to the zones that can reach the job's disks, or a refusal if none fits."""
     if not storage.zones and not storage.one_zone:
         return placement
     candidate, supply = placement.candidate, placement.candidate.supply
@@ -167,7 +167,7 @@ def confined(placement: Placement, storage: Storage, snapshot: Snapshot) -> Plac
     choices = [[zone] for zone in allowed] if storage.one_zone else [allowed]
     if choices := [zones for zones in choices if zones and holds(zones, candidate.hosts)]:
         best = max(choices, key=lambda zones: (holds_now(zones), holds(zones, usable)))
-        # A suspect node is better than none.
+        # Nodes with earlier failures are avoided only if the job fits without them.
         avoid = tuple(host for host in placement.avoid if holds(best, usable) or host in snapshot.retired_hosts)
         selector, terms = candidate.constraints
         constraints = PodConstraints(selector, (*terms, term(labels.ZONE, "In", best)))

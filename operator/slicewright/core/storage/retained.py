@@ -1,8 +1,8 @@
-"""Keeps the StorageClasses that jobs share, and gives each pod its rank's retained disk.
+"""Gives each pod the retained disk of its rank.
 
 A Job has one pod template, so a pod gets a claim of its own only as an ephemeral volume, which is named at random
-and deleted with the pod. What lasts is the PersistentVolume. As volume populators do, we have it made through a claim
-of ours, and then point it at the claim of each pod that holds the rank. No pod can start before that is done.
+and deleted with the pod. Only the PersistentVolume lasts. Like a volume populator, Slicewright provisions it through
+its own claim, and then binds it to the claim of each pod that holds the rank. The pod cannot start until then.
 """
 
 from collections.abc import Iterator

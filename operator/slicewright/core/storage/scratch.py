@@ -1,7 +1,7 @@
-"""Has scratch disks deleted when their attempt has ended, while its pods stay for their logs.
+"""Releases scratch disks for deletion when their attempt has ended, while its pods stay for their logs.
 
-Deleting the claim would not do it: Kubernetes holds a claim for as long as its pod exists, even one that has ended.
-So the volume is taken from the claim, which stays behind as Lost until the pod goes.
+Deleting the claim would not work: Kubernetes holds a claim for as long as its pod exists, even one that has ended.
+So the volume is unbound from the claim, which stays in the phase Lost until the pod is deleted.
 """
 
 from collections.abc import Iterator

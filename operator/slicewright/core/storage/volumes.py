@@ -1,4 +1,4 @@
-"""The volumes of a pod, and the storage objects behind them."""
+"""Builds the volumes of a pod, and the storage objects behind them."""
 
 import re
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ from slicewright.util.objects import Json
 from slicewright.views.job import Job
 from slicewright.views.storage import Claim, Disk
 
-# Without the first, GKE adds no GCS FUSE sidecar. The others lift that sidecar's limits, which throttle training.
+# The first annotation makes GKE add the GCS FUSE sidecar. The others lift its limits, which would throttle training.
 FUSE_ANNOTATIONS = {"gke-gcsfuse/volumes": "true"} | {
     f"gke-gcsfuse/{resource}-limit": "0" for resource in ("cpu", "memory", "ephemeral-storage")
 }
-# Every process in the pod joins this group, so any user can write. The policy spares a full disk a walk at each start.
+# Every process in the pod joins this group, so any user can write. The policy avoids a recursive chown at each start.
 _WRITABLE = {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"}
 
 
@@ -35,7 +35,7 @@ def split_bucket(url: str) -> tuple[str, str]:
 
 
 def mounted(job: Job, containers: Sequence[str]) -> Json:
-    """A patch that gives these containers the job's volumes."""
+    """Returns a patch that mounts the job's volumes in these containers."""
     volumes = job.spec.volumes
     mounts = [{"name": each.name, "mountPath": each.mount_path} | _read_only(each) for each in volumes]
     spec: Json = {
@@ -58,10 +58,10 @@ def _source(job: Job, volume: Volume) -> Json:
         return {"persistentVolumeClaim": {"claimName": volume.claim_name} | _read_only(volume)}
     spec = _claim_spec(class_name(disk), f"{gibibytes(disk)}Gi")
     if disk.retain:
-        # The disk driver leaves a claim with such a source to us.
+        # The disk driver ignores a claim with this data source, so Slicewright can bind it.
         spec["dataSourceRef"] = {"apiGroup": labels.GROUP, "kind": kinds.JOB.kind, "name": job.name}
-    marks = labels.OURS | {labels.JOB: job.name, VOLUME_LABEL: volume.name}
-    return {"ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": marks}, "spec": spec}}}
+    claim_labels = labels.OURS | {labels.JOB: job.name, VOLUME_LABEL: volume.name}
+    return {"ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": claim_labels}, "spec": spec}}}
 
 
 def _claim_spec(storage_class: str, size: str) -> Json:
@@ -70,9 +70,9 @@ def _claim_spec(storage_class: str, size: str) -> Json:
 
 
 def class_name(disk: Hyperdisk) -> str:
-    """It spells out the figures, so equal requests share a class, and a class can be made again from its name."""
-    figures = (("iops", disk.iops), ("mibps", disk.throughput_mi_bps))
-    return CLASS_PREFIX + "".join(f"-{figure}{unit}" for unit, figure in figures if figure)
+    """Returns a name that holds the IOPS and throughput, so equal disks share a class that its name can rebuild."""
+    settings = (("iops", disk.iops), ("mibps", disk.throughput_mi_bps))
+    return CLASS_PREFIX + "".join(f"-{figure}{unit}" for unit, figure in settings if figure)
 
 
 def storage_class(name: str) -> Write:
@@ -91,7 +91,7 @@ def storage_class(name: str) -> Write:
 
 
 def provisioning_claim(claim: Claim) -> Write:
-    """A claim that has a disk made at the node of a pod's claim. If the pod goes first, so does the unused disk."""
+    """Creates a claim that provisions a disk at the pod's node. If the pod is deleted first, so is the unused disk."""
     name = claim.name + PROVISIONING_SUFFIX
     owner = {"apiVersion": CLAIM.api_version, "kind": CLAIM.kind, "name": claim.name, "uid": claim.uid}
     head = CLAIM.new(
@@ -102,7 +102,7 @@ def provisioning_claim(claim: Claim) -> Write:
 
 
 def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
-    """One write, so that no pod has a disk that is not yet marked as its rank's and as one to keep."""
+    """Binds the disk to the claim. The same write labels and retains it, so no pod ever has a disk without that."""
     holder = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
     patch = {
         "metadata": {"labels": labels.OURS | dict(zip(IDENTITY_LABELS, identity, strict=True))},
@@ -112,5 +112,5 @@ def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
 
 
 def release(disk: Disk) -> Write:
-    """Kubernetes takes a volume whose claim has another uid for released, and the disk driver then deletes it."""
+    """Changes the uid in claimRef, so that Kubernetes sees the volume as released and the disk driver deletes it."""
     return Write(resource=DISK, name=disk.name, patch={"spec": {"claimRef": {"uid": "released-by-slicewright"}}})

@@ -1,4 +1,4 @@
-"""Everything that is created for one attempt, or what the cluster lacks for it."""
+"""Builds the objects that are created for one attempt, or says what the cluster lacks for them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -80,14 +80,14 @@ def is_outdated(job: Job, placement: Placement, snapshot: Snapshot, stored: Atte
     """Returns whether a JobSet that still waits would now be built differently, or could not be built at all."""
     has_volumes = job.spec.volumes or "volumes" in (job.spec.pod_template.get("spec") or ())
     if not has_volumes and _role_builder(job) is plain.roles:
-        # Nothing else in the cluster concerns such a job, so thousands of waiting jobs are spared a build.
+        # Nothing else in the cluster affects such a job, so skip the build: there may be thousands of waiting jobs.
         return _signature(job, placement, snapshot) != stored.signature
     built = build(job, placement, snapshot, stored.serial)
     return isinstance(built, Refusal) or built.spec.signature != stored.signature
 
 
 def _signature(job: Job, placement: Placement, snapshot: Snapshot, *, fuse: bool = False) -> str:
-    """Hashes the nodes, the queue and the network that a JobSet is built for. It is stored, so its recipe is fixed."""
+    """Hashes the nodes, queue and network that a JobSet is built for. It is stored, so its inputs must not change."""
     candidate, queue, network = placement.candidate, placement.assignment, network_for(job, placement, snapshot)
     size = [candidate.topology, candidate.slices, candidate.hosts_per_slice, candidate.chips_per_host]
     where = [dict(candidate.constraints.selector), candidate.constraints.terms, placement.avoid]
@@ -97,7 +97,7 @@ def _signature(job: Job, placement: Placement, snapshot: Snapshot, *, fuse: bool
 
 
 def hardware_summary(candidate: Candidate) -> str:
-    """Returns the few words of `status.hardware`, as in `2 x v6e 4x4 Spot`."""
+    """Returns the text of `status.hardware`, as in `2 x v6e 4x4 Spot`."""
     size = candidate.machine_type
     if candidate.topology:
         size = f"{candidate.hardware_name} {candidate.topology}"

@@ -1,4 +1,4 @@
-"""Applies any fast network of the catalog to a pod."""
+"""Configures a pod for any of the fast GPU networks in the catalog."""
 
 import json
 from dataclasses import dataclass
@@ -16,15 +16,15 @@ from slicewright.views.job import Job
 
 @dataclass(frozen=True, kw_only=True)
 class Wiring:
-    """A link, with what the cluster supplies for it."""
+    """A fast network link, with the Networks and the sidecar image that this cluster provides for it."""
 
     link: Link
-    networks: tuple[str, ...] = ()  # none: its NICs are claimed as devices
-    image: str = ""  # the sidecar's
+    networks: tuple[str, ...] = ()  # empty if the link's NICs are claimed as DRA devices
+    image: str = ""  # the image of the link's sidecar
 
 
 def wired(template: Json, job: Job, wirings: tuple[Wiring, ...], hosts: int) -> tuple[Json, list[Write]]:
-    """The pod on these links, and the objects that it then names. They go with the job."""
+    """Returns the pod configured for these links, and the objects that it refers to, which the job owns."""
     for wiring in wirings:
         template = overlay(template, _patch(wiring))
     writes = {each.link.name.lower(): _devices(job, each.link, hosts) for each in wirings if not each.networks}
@@ -76,8 +76,8 @@ def _volume(mount: Mount) -> Json:
 
 
 def _devices(job: Job, link: Link, hosts: int) -> Write:
-    """Neither kind can change, so the size is in the name. NVIDIA's driver makes the template of a ComputeDomain."""
-    name = f"{jobset_stem(job)}-{link.name.lower()}-{hosts if link.domain else link.nics}"
+    """Creates the link's ResourceClaimTemplate, or a ComputeDomain from which NVIDIA's driver creates one."""
+    name = f"{jobset_stem(job)}-{link.name.lower()}-{hosts if link.domain else link.nics}"  # both kinds are immutable
     spec: Json
     if link.domain:
         resource, spec = COMPUTE_DOMAIN, {"numNodes": hosts, "channel": {"resourceClaimTemplate": {"name": name}}}

@@ -1,4 +1,4 @@
-"""The JobSet of one attempt."""
+"""Builds the JobSet of one attempt."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ from slicewright.util.objects import Json, digest
 from slicewright.util.text import slug
 from slicewright.views.job import Job
 
-# Another tool takes an object with its label for its own, and prunes it or runs it again.
+# These labels are not copied: the tool that set one would treat the child as its own, and prune it or run it again.
 _TRACKING_KEYS = {labels.MANAGED_BY, "app.kubernetes.io/instance", "heritage", "release", "controller-uid", "job-name"}
 _TRACKING_DOMAINS = (
     *("argoproj.io", "fluxcd.io", "helm.sh", "applyset.kubernetes.io", "batch.kubernetes.io", "k14s.io"),
@@ -27,12 +27,12 @@ def jobset_stem(job: Job) -> str:
 
 
 def jobset_name(job: Job, serial: int) -> str:
-    """The same for the same attempt, so that a create can be repeated. Short enough for every pod's name."""
+    """Returns a name that is fixed per attempt, so a create can be retried, and short enough for every pod's name."""
     return f"{jobset_stem(job)}-{serial}"
 
 
 def first_host(jobset: str, replicated_job: str) -> str:
-    """JobSet's own `coordinator` field puts this in a label, for which it is too long."""
+    """Returns the first pod's DNS name. JobSet's `coordinator` field would put it in a label, where it is too long."""
     return f"{jobset}-{replicated_job}-0-0.{jobset}"
 
 
@@ -55,8 +55,8 @@ def owned_by(job: Job) -> list[Json]:
 
 def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
     template, pods = role.template, role.pods_per_replica
-    marks = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
-    marks |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
+    pod_labels = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
+    pod_labels |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
     spec = {
         "parallelism": pods,
         "completions": pods,
@@ -65,7 +65,7 @@ def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
         "podFailurePolicy": {
             "rules": [{"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
         },
-        "template": overlay(template, {"metadata": {"labels": marks}}),
+        "template": overlay(template, {"metadata": {"labels": pod_labels}}),
     }
     if role.pod_restarts is not None:
         spec["backoffLimit"] = role.pod_restarts
@@ -76,22 +76,22 @@ def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
 
 
 def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, roles: Sequence[Role]) -> Json:
-    marks = child_labels(job) | {labels.QUEUE_NAME: placement.assignment.local_queue}
+    jobset_labels = child_labels(job) | {labels.QUEUE_NAME: placement.assignment.local_queue}
     if job.spec.priority:
-        marks[labels.PRIORITY_CLASS] = job.spec.priority
-    # JobSet restarts the gang, with its admission, only for a disruption. Any other end is ours to judge.
+        jobset_labels[labels.PRIORITY_CLASS] = job.spec.priority
+    # JobSet restarts the gang, keeping its admission, only after a disruption. Slicewright handles other failures.
     restart = {
         "name": "disruption",
         "action": "RestartJobSetAndIgnoreMaxRestarts",
         "onJobFailureReasons": ["PodFailurePolicy"],
     }
     spec = {
-        # Were Kueue not watching this namespace, the JobSet would otherwise run without quota.
+        # Without this, the JobSet would run without quota if Kueue did not watch this namespace.
         "suspend": True,
         "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
         "failurePolicy": {"maxRestarts": 0, "restartStrategy": "BlockingRecreate", "rules": [restart]},
         "replicatedJobs": [_replicated_job(job, role, placement) for role in roles],
-        # Given even at their defaults: a create takes a tenth longer if JobSet's webhook has to patch them in.
+        # These are set even at their defaults: a create takes 10% longer if JobSet's webhook has to patch them in.
         "startupPolicy": {"startupPolicyOrder": "InOrder" if any(role.starts_after for role in roles) else "AnyOrder"},
         "successPolicy": {"operator": "All"},
     }
@@ -101,6 +101,6 @@ def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, roles: Seq
             "targetReplicatedJobs": [role.name for role in roles if role.decides_success],
         }
     annotations = dict(job.annotations) | {labels.ATTEMPT_SPEC: attempt_spec.model_dump_json(exclude_defaults=True)}
-    name = jobset_name(job, attempt_spec.serial)
-    head = kinds.JOBSET.new(name, job.namespace, labels=marks, annotations=annotations, ownerReferences=owned_by(job))
+    name, owners = jobset_name(job, attempt_spec.serial), owned_by(job)
+    head = kinds.JOBSET.new(name, job.namespace, labels=jobset_labels, annotations=annotations, ownerReferences=owners)
     return head | {"spec": spec}

@@ -1,4 +1,4 @@
-"""Which of its machine's fast networks a job gets, and what the cluster lacks for the others."""
+"""Decides which of its machine's fast networks a job gets, and says what the cluster lacks for the others."""
 
 import re
 from collections import defaultdict
@@ -25,8 +25,8 @@ _NIC_RESOURCE = "networking.gke.io.networks/"
 @dataclass(frozen=True)
 class Network:
     wirings: tuple[Wiring, ...] = ()
-    within: str = ""  # the level that the pods must not cross
-    slow: str = ""  # what status says of the links that the job does without
+    within: str = ""  # a topology level that all the pods must share
+    slow: str = ""  # the status warning about links that the job cannot use
 
 
 _ORDINARY = Network()
@@ -76,7 +76,7 @@ def _network(
 
 
 def _fits_one_domain(candidate: Candidate) -> bool:
-    """A larger job spans domains, and would wait for ever if it asked for one."""
+    """Returns whether one NVLink domain can hold the job. A larger job would wait forever if it required one."""
     domains = defaultdict(list)
     for node in candidate.healthy_hosts:
         domains[node.labels.get(labels.SUBBLOCK)].append(node)
@@ -84,7 +84,7 @@ def _fits_one_domain(candidate: Candidate) -> bool:
 
 
 def _image(link: Link, snapshot: Snapshot) -> str:
-    """The administrator's choice, else the release that goes with the installed plugin."""
+    """Returns the sidecar image that the administrator set, or else the release that matches the installed plugin."""
     if not link.sidecar:
         return ""
     name, tags = link.sidecar.name, link.sidecar.tags
@@ -95,7 +95,7 @@ def _image(link: Link, snapshot: Snapshot) -> str:
 
 
 def _devices(link: Link, candidate: Candidate, snapshot: Snapshot) -> tuple[tuple[str, ...], list[str]]:
-    """The networks for the link's NICs, or none if its devices are claimed; and what is missing."""
+    """Returns the Networks for the link's NICs (none if it uses DRA devices), and what the cluster lacks for it."""
     nodes = candidate.hosts or candidate.supply.templates
     dranet = bool(nodes) and all(node.labels.get(_DRANET) == "true" for node in nodes)
     if link.domain or link.claims_only or (link.rdma and dranet):
@@ -106,14 +106,14 @@ def _devices(link: Link, candidate: Candidate, snapshot: Snapshot) -> tuple[tupl
     attached = [_attached(node) for node in candidate.hosts if node.usable]
     if candidate.supply.creates_nodes:
         attached = list(filter(None, attached))  # a new node takes a moment to list them
-    told = bool(attached) and any(map(_attached, snapshot[NODES].values()))
-    if told:
+    reported = bool(attached) and any(map(_attached, snapshot[NODES].values()))
+    if reported:
         common = set.intersection(*attached)
         found = [name for name in found if name in common]
     if chosen := _one_set(found, link.nics):
         return chosen, []
     kind = "RDMA" if link.rdma else "Device"
-    have = f"{'its nodes have' if told else 'the cluster has'} {listed(found, 12) or 'none'}"
+    have = f"{'its nodes have' if reported else 'the cluster has'} {listed(found, 12) or 'none'}"
     unclear = ", and which belong together is unclear" if len(found) > link.nics else ""
     return (), [f"{count(link.nics, f'{kind} Network')} of networking.gke.io ({have}{unclear})"]
 
@@ -133,10 +133,10 @@ def _natural(name: str) -> list[str]:
 
 
 def _one_set(names: list[str], size: int) -> tuple[str, ...]:
-    """The networks of one machine are numbered alike, as vpc1 to vpc8. Between two such sets we do not guess."""
-    families = defaultdict(list)
+    """Returns one set of networks that are numbered alike, such as vpc1 to vpc8, or none if several sets fit."""
+    by_pattern = defaultdict(list)
     for name in names:
-        families[re.sub(r"\d+(?=\D*$)", "#", name)].append(name)
-    exact = [each for each in families.values() if len(each) == size]
-    fitting = [names] if len(names) == size else exact or [each for each in families.values() if len(each) > size]
+        by_pattern[re.sub(r"\d+(?=\D*$)", "#", name)].append(name)
+    exact = [each for each in by_pattern.values() if len(each) == size]
+    fitting = [names] if len(names) == size else exact or [each for each in by_pattern.values() if len(each) > size]
     return tuple(fitting[0][:size]) if len(fitting) == 1 else ()

@@ -1,4 +1,4 @@
-"""The two roles of a Pathways job: a head on a CPU node, and a worker on each TPU host."""
+"""Builds the two roles of a Pathways job: a head on a CPU node, and a worker on each TPU host."""
 
 from collections.abc import Mapping, Sequence
 
@@ -79,7 +79,7 @@ def _head_pod(job: Job, settings: Pathways, candidate: Candidate, jobset: str, i
         main["env"] = pod.variables(client, but={each.name for each in spec.env}) + main.get("env", [])
         template = _with_volumes(job, pod.plain_pod(spec, [main]), [MAIN])
         template["spec"]["initContainers"] = [each | pod.SIDECAR for each in (manager, proxy)]
-    template = overlay(template, _share(spec.pod_template, template, worker=False))
+    template = overlay(template, _patch_for(spec.pod_template, template, worker=False))
     no_accelerator = [term(key, "DoesNotExist") for key in (labels.TPU_ACCELERATOR, labels.GPU_ACCELERATOR)]
     place = {
         "nodeSelector": settings.head_node_selector or None,
@@ -119,7 +119,7 @@ def _worker_pod(job: Job, settings: Pathways, candidate: Candidate, jobset: str,
     template = _with_volumes(job, template, [each["name"] for each in containers])
     server, *sidecars = template["spec"]["containers"]
     template["spec"] |= {"containers": [server]} | ({"initContainers": sidecars} if sidecars else {})
-    patched: Json = overlay(template, _share(job.spec.pod_template, template, worker=True))
+    patched: Json = overlay(template, _patch_for(job.spec.pod_template, template, worker=True))
     patched["spec"]["restartPolicy"] = "OnFailure"
     return patched
 
@@ -143,15 +143,15 @@ def _with_volumes(job: Job, template: Json, containers: Sequence[str]) -> Json:
     return overlay(template, volumes.mounted(job, containers)) if job.spec.volumes else template
 
 
-def _share(theirs: Json, ours: Json, *, worker: bool) -> Json:
-    """The part of podTemplate that is for this pod. A container of ours is found in whichever list it is."""
+def _patch_for(theirs: Json, ours: Json, *, worker: bool) -> Json:
+    """Returns the part of podTemplate that applies to this pod. Our containers are matched by name in either list."""
     spec = {key: value for key, value in (theirs.get("spec") or {}).items() if worker or key not in _ABOUT_TPU_HOSTS}
     lists = ("initContainers", "containers")
-    home = {each["name"]: field for field in lists for each in ours["spec"].get(field, ())}
+    list_of = {each["name"]: field for field in lists for each in ours["spec"].get(field, ())}
     given = [(field, each) for field in lists for each in spec.pop(field, None) or ()]
     for field, container in given:
         if (container.get("name") in (SERVER, COLOCATED)) == worker:
-            spec.setdefault(home.get(container.get("name"), field), []).append(container)
+            spec.setdefault(list_of.get(container.get("name"), field), []).append(container)
     metadata = theirs.get("metadata") or {}
     if not worker and metadata.get("annotations"):
         kept = {key: value for key, value in metadata["annotations"].items() if not key.startswith(pod.PODSET_PREFIX)}

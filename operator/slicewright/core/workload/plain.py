@@ -1,4 +1,4 @@
-"""The one role of an ordinary job, in which every host runs the user's container."""
+"""Builds the one role of an ordinary job, in which every host runs the user's container."""
 
 from slicewright.api.names import MAIN, WORKER
 from slicewright.core.model.placement import Placement

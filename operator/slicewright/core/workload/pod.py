@@ -1,4 +1,4 @@
-"""The pod template of a job: the user's container, pinned to an offering."""
+"""Builds a job's pod template, which runs the user's container on the nodes of one offering."""
 
 from collections.abc import Container, Mapping
 
@@ -15,7 +15,7 @@ from slicewright.util.objects import Json
 from slicewright.util.selectors import term
 
 PODSET_PREFIX = "kueue.x-k8s.io/podset-"
-SIDECAR = {"restartPolicy": "Always"}  # on an init container, which then cannot outlive the program
+SIDECAR = {"restartPolicy": "Always"}  # makes an init container a sidecar, which stops with the program
 SHM_MOUNT = {"name": OWN_PREFIX + "shm", "mountPath": "/dev/shm"}
 _RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
 _RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
@@ -73,7 +73,7 @@ def plain_pod(spec: JobSpec, containers: list[Json]) -> Json:
 
 
 def completed(template: Json, *, restricted: bool) -> Json:
-    """Fills in what the user's podTemplate and the namespace call for, where the user has set nothing."""
+    """Adds the defaults that hostNetwork and a restricted namespace need, where the user has set nothing."""
     spec = template["spec"]
     if spec.get("hostNetwork"):
         # Otherwise the pods cannot resolve each other's names.
@@ -100,7 +100,7 @@ def chip_requests(candidate: Candidate) -> Json:
 
 
 def tolerations(candidate: Candidate) -> list[Json]:
-    """The taints that GKE puts on such nodes. Those that an administrator adds are the user's to tolerate."""
+    """Returns tolerations for the taints that GKE puts on such nodes. Users must tolerate any other taint."""
     machine = catalog.machine(candidate.machine_type)
     keys = [*_CAPACITY_TAINTS[candidate.capacity], *([labels.ARCH] if machine and machine.arm else [])]
     if candidate.offering.kind != Kind.CPU:
@@ -110,9 +110,9 @@ def tolerations(candidate: Candidate) -> list[Json]:
 
 
 def pinned(template: Json, placement: Placement, within: str = "") -> Json:
-    """Applied after the user's podTemplate, which can narrow the choice of nodes and never widen it.
+    """Restricts the pod to the placement's nodes. It runs after podTemplate, which can thus only narrow the choice.
 
-    `within` is a level that must hold all the pods.
+    `within` is a topology level that all the pods must share.
     """
     candidate, spec = placement.candidate, template.get("spec", {})
     terms = [
@@ -134,7 +134,7 @@ def pinned(template: Json, placement: Placement, within: str = "") -> Json:
 
 
 def _packing(placement: Placement) -> dict[str, str]:
-    """Annotations that tell Kueue which pods belong together."""
+    """Returns the annotations that tell Kueue which pods to place together."""
     candidate, levels = placement.candidate, placement.assignment.levels
     hints = {}
     if labels.level_shape(candidate.level):
@@ -157,5 +157,5 @@ def _packing(placement: Placement) -> dict[str, str]:
 
 
 def needs_exclusive_pool(placement: Placement) -> bool:
-    """Whether JobSet must give each slice a pool, because Kueue cannot. Anywhere else it would waste or cap."""
+    """Returns whether JobSet must give each slice a pool because Kueue cannot. Elsewhere that wastes or caps hosts."""
     return placement.candidate.level == labels.POOL and not placement.assignment.levels

@@ -1,4 +1,4 @@
-"""The variables by which a job's processes find each other. GKE adds the TPU_ and MEGASCALE_ ones itself."""
+"""Sets the variables by which a job's processes find each other. GKE adds the TPU_ and MEGASCALE_ ones itself."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ _TORCHRUN = ("MASTER_ADDR", "MASTER_PORT", "NNODES", "NPROC_PER_NODE", "NODE_RAN
 
 
 def rendezvous(jobset: str, candidate: Candidate, theirs: set[str]) -> tuple[Json, Json]:
-    """Our variables, and those that must come after the user's, since they follow a value that the user has set."""
+    """Returns the variables that go before the user's, and those that go after because they refer to the user's."""
     slice_index = from_pod(labels.JOB_INDEX) if candidate.slices > 1 else "0"
     host_index = from_pod(labels.POD_INDEX) if candidate.hosts_per_slice > 1 else "0"
     first: Json = {
@@ -43,7 +43,7 @@ def rendezvous(jobset: str, candidate: Candidate, theirs: set[str]) -> tuple[Jso
 
 
 def with_rendezvous(template: Json, jobset: str, candidate: Candidate, more: Mapping[str, str]) -> Json:
-    """For a pod with the user's podTemplate already laid over it."""
+    """Adds the variables to the training containers. The user's podTemplate must already have been applied."""
 
     def equipped(container: Json) -> Json:
         theirs = {str(each.get("name")) for each in container.get("env", ())}

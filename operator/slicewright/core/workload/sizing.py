@@ -1,4 +1,4 @@
-"""Whether a finished pod agrees with its hardware and fits on it."""
+"""Checks that a fully built pod agrees with its hardware and fits on it."""
 
 from collections import Counter
 
@@ -24,7 +24,7 @@ def check_role(role: Role, snapshot: Snapshot) -> Refusal | None:
 
 
 def _requests(template: Json) -> Counter[str]:
-    """What the scheduler counts for a pod: its containers and sidecars, or its largest init container."""
+    """Returns the pod's requests: the sum of its containers and sidecars, or its largest init container if more."""
     running: Counter[str] = Counter()
     before: Counter[str] = Counter()
     spec = template.get("spec", {})
@@ -41,7 +41,7 @@ def _requests(template: Json) -> Counter[str]:
 
 
 def _conflict(template: Json, candidate: Candidate) -> Refusal | None:
-    """A podTemplate that undoes the choice of hardware."""
+    """Returns a refusal if podTemplate contradicts the chosen hardware or leaves the pod no container."""
     resource = candidate.offering.resource
     if not template.get("spec", {}).get("containers"):
         return invalid("podTemplate leaves the pod no container.", "Keep the container main.")
@@ -67,7 +67,7 @@ def _conflict(template: Json, candidate: Candidate) -> Refusal | None:
 def _too_large(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
     limits = snapshot.memo.get(("largest", candidate), lambda: _largest(candidate))
     for name, asked in sorted(_requests(template).items()):
-        # Of a host that does not exist yet, only the CPUs and memory are known.
+        # For a host that does not exist yet, only the CPUs and memory are known.
         limit = limits.get(name, 0 if candidate.hosts and "/" in name else asked)
         if asked > limit and name != labels.TPU_RESOURCE and name != labels.GPU_RESOURCE:
             return Refusal(
@@ -98,7 +98,7 @@ def _amount(name: str, amount: float) -> str:
 
 
 def _no_cpu_node(role: Role, snapshot: Snapshot) -> Refusal | None:
-    """Without a CPU node for this role, the job would hold its accelerators and do nothing."""
+    """Returns a refusal if no CPU node can run the role, since the job would then hold its accelerators idle."""
     asked, spec = _requests(role.template), role.template["spec"]
     if asked[labels.TPU_RESOURCE] or asked[labels.GPU_RESOURCE]:
         return invalid(f"podTemplate gives chips to the {role.title}.", "Leave the chips to accelerator and topology.")

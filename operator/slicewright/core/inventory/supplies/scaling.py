@@ -1,4 +1,4 @@
-"""What the supplies that create nodes share: their limit counts, and the nodes that exist today do not."""
+"""The base class of supplies that create nodes. Their capacity is their limit, whatever nodes exist now."""
 
 from collections.abc import Iterable, Mapping
 from typing import override
