@@ -2,7 +2,7 @@
 
 
 class Index:
-    """Keys by group. Most groups have one member, so they are tuples until they grow."""
+    """Holds keys by group. Most groups have one member, so a group is a tuple until it grows, to save memory."""
 
     def __init__(self) -> None:
         self._groups: dict[str, tuple[str, ...] | set[str]] = {}

@@ -1,4 +1,4 @@
-"""Finds each job's JobSet, Workload, pods and warnings, and adds up what they hold."""
+"""Finds each job's JobSet, Workload, pods and warning Events, and remembers how its pods ended."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -30,14 +30,14 @@ class OwnerIndex:
             warning_events,
         )
         self.jobsets_of = Index()  # by job uid
-        self.pods_of = Index()  # likewise
+        self.pods_of = Index()  # by job uid
         self.pods_on = Index()  # by node
         self.owner_of: dict[str, str] = {}  # JobSet uid to job uid
         self._workloads_of = Index()  # by JobSet uid
         self._events_of = Index()  # by JobSet key
         self._gone: dict[str, list[Pod]] = defaultdict(list)  # by job uid
         self._succeeding: set[tuple[str, str]] = set()  # job uid and JobSet with a pod that finished its work
-        pods.refine = self._order_ends
+        pods.refine = self._record_order_of_ends
         jobsets.listeners.append(self._on_jobset)
         workloads.listeners.append(self._on_workload)
         pods.listeners.append(self._on_pod)
@@ -74,31 +74,31 @@ class OwnerIndex:
         return found.labels.get(labels.JOB_UID) or next(by_owner, "")
 
     def mark_accounted(self, owner: str) -> None:
-        """The job's pods that have stopped say nothing about its next attempt."""
+        """Marks the job's stopped pods, so that they do not count against its next attempt."""
         self._gone.pop(owner, None)
         for key in self.pods_of[owner]:
             if (pod := self.pods.views[key]).stopped:
                 self.pods.views[key] = replace(pod, accounted=True)
 
     def forget(self, owner: str, *, keep: tuple[str, int] | None = None) -> None:
-        """Forgets deleted pods, but those of this JobSet since this restart."""
+        """Forgets the job's deleted pods. `keep` names a JobSet and the first of its restarts whose pods stay."""
         if owner in self._gone:
             kept = [pod for pod in self._gone.pop(owner) if keep and pod.jobset == keep[0] and pod.restart >= keep[1]]
             self._gone.update({owner: kept} if kept else {})
 
-    def _order_ends(self, old: Pod | None, new: Pod, version: int, watched: bool) -> Pod:
+    def _record_order_of_ends(self, old: Pod | None, new: Pod, version: int, watched: bool) -> Pod:
         old = old if old and old.uid == new.uid else None
         failed = version if new.exit or new.phase == "Failed" else 0
         # Only a watch shows when a deletion came, and only for a pod that was seen before it.
         deleted = version if watched and old and new.deleted and not old.deleted else 0
         working = new.live or bool(deleted and old and old.live)
-        # A head that finishes has its workers deleted, which cuts nothing short.
-        told = bool(new.disruption) or bool(deleted and (new.owner, new.jobset) not in self._succeeding)
+        # A head that finishes has its workers deleted, which interrupts no work.
+        told_to_stop = bool(new.disruption) or bool(deleted and (new.owner, new.jobset) not in self._succeeding)
         return replace(
             new,
             failed_version=(old and old.failed_version) or failed,
             deleted_version=(old and old.deleted_version) or deleted,
-            interrupted=bool(old and old.interrupted) or (working and told and not new.main_done),
+            interrupted=bool(old and old.interrupted) or (working and told_to_stop and not new.main_done),
             accounted=bool(old and old.accounted),
         )
 
@@ -120,5 +120,5 @@ class OwnerIndex:
         if new and new.phase == "Succeeded" and not new.interrupted and self.jobsets_of.size(new.owner):
             self._succeeding.add((new.owner, new.jobset))
         if old and not new and not old.accounted and self.jobsets_of.size(old.owner):
-            # A pod that vanished unseen was deleted at a time unknown; one that had failed before stays a failure.
+            # A pod that vanished unseen was deleted at an unknown time. One that had failed stays a failure.
             self._gone[old.owner].append(replace(old, deleted=old.deleted or float(old.live)))

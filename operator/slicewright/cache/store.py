@@ -1,11 +1,13 @@
 """The views of one kind. Watches, listings and the replies to our own writes all feed a store, in any order."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from sys import intern
 
 from slicewright.util.objects import Json, key_of, version_of
 from slicewright.views.watched import Unreadable, WatchedKind
 
+log = logging.getLogger(__name__)
 _REMEMBERED_DELETIONS = 2048
 
 
@@ -93,7 +95,11 @@ class Store[V]:
         else:
             self.views[key] = new
         for listener in self.listeners:
-            listener(key, old, new)
+            try:
+                listener(key, old, new)
+            except Exception:
+                # One object must not end the watch of its kind, nor keep a change from the other listeners.
+                log.exception("Could not handle a change of %s %s.", self.kind.resource.kind, key)
 
     def _mark(self, key: str, new: Unreadable | None) -> None:
         old = self.unreadable.pop(key, None)

@@ -1,4 +1,4 @@
-"""The operator's process: its parts, wired together. Optional parts are imported only when they are asked for."""
+"""Wires the operator's parts together and runs them. Optional parts are imported only when they are asked for."""
 
 import asyncio
 import gc
@@ -175,5 +175,5 @@ class _Operator:
             group.create_task(quota.queue.run(urgent=1, low_priority=0))
             group.create_task(jobs.queue.run())
             group.create_task(schedules.queue.run(urgent=4, low_priority=0))
-            group.create_task(events.run(jobs.queue.give_way))
+            group.create_task(events.run(jobs.queue.wait_out_burst))
             log.info("Operator is ready.")

@@ -1,4 +1,4 @@
-"""Kubernetes Events. They repeat what status says, so they go last and may be dropped."""
+"""Posts Kubernetes Events. They only repeat what a status says, so they yield to other writes and may be dropped."""
 
 import asyncio
 import logging
@@ -46,11 +46,11 @@ class Events:
         self._backlog.append((event, time.time()))
         self._filled.set()
 
-    async def run(self, give_way: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, wait_out_burst: Callable[[], Awaitable[None]]) -> None:
         while await self._filled.wait():
             self._filled.clear()
             while self._backlog:
-                await give_way()
+                await wait_out_burst()
                 await self._send(*self._backlog.popleft())
 
     async def _send(self, event: Event, at: float) -> None:

@@ -1,4 +1,4 @@
-"""Reads Google in the background. No job waits for it, but for the check of its own zones."""
+"""Reads Google in the background. A job waits for an answer only when its own zones must be checked."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""One pass over one job."""
+"""Reconciles AcceleratorJobs: it takes a snapshot, has `core.job` decide, and carries out the result."""
 
 import time
 from collections.abc import Callable
@@ -89,7 +89,7 @@ class JobReconciler:
         if decided.needs_live_read:
             self.queue.wake(key)
             return
-        # Taken before any write, so that the next job's decision sees it.
+        # The job's entry is set before any write, so that the next job's decision sees it.
         self._wake_at_low_priority(cache.usage.pending.update(key, decided.entry))
         for machine_type in decided.ask_zones:
             self.ask_zones(machine_type)
@@ -146,7 +146,7 @@ class JobReconciler:
         *before, last = step.launch
         assert last.body
         spec = job.spec
-        self.queue.press()
+        self.queue.note_burst()
         try:
             for write in before:
                 await apply(write, self._kube, self._cache)
@@ -211,7 +211,7 @@ class JobReconciler:
             post(after.reason, after.message, after.reason not in _NO_WARNING)
 
     async def _delete_jobset(self, job: Job, name: str, version: int) -> None:
-        """In the foreground, so that it is gone only when its pods are; and only as it was when we decided."""
+        """Deletes the JobSet only if it is unchanged, and in the foreground, so that it outlasts its pods."""
         store = self._cache[JOBSETS]
         options = {"propagationPolicy": "Foreground", "preconditions": {"resourceVersion": str(version)}}
         try:

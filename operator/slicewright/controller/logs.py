@@ -1,4 +1,4 @@
-"""The process's log: lines of text for people, or of JSON for collectors."""
+"""Sets up the process's log, as text for people or as JSON for collectors."""
 
 import logging
 
@@ -18,7 +18,7 @@ def configure(level: str, *, as_json: bool) -> None:
 
 
 def _json() -> logging.Formatter:
-    """With the field names that Cloud Logging knows."""
+    """Returns a formatter with the field names that Cloud Logging knows."""
     return JsonFormatter(
         ["levelname", "name", "message"],
         rename_fields={"levelname": "severity", "name": "logger", "exc_info": "stack_trace"},

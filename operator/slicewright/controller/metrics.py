@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label names a job, and sums are kept current by events, so a scrape reads no job."""
+"""Serves metrics. No label names a job, and sums are kept current by events, so a scrape reads no job."""
 
 import time
 from collections import Counter as Tally
@@ -60,7 +60,7 @@ class Metrics:
             self._finished.labels(phase)
 
     def begin(self, queues: Mapping[str, WorkQueue]) -> None:
-        """Called when this process starts to lead."""
+        """Starts counting jobs and passes. It is called when this process starts to lead."""
         self._queues = queues
         for name, queue in queues.items():
             queue.observers.append(partial(_on_pass, self._passes.labels(name), self._errors.labels(name)))
@@ -154,7 +154,7 @@ class _Meter:
         self._chips, self._total, self._read_at = 0, 0.0, time.monotonic()
 
     def add(self, chips: int) -> float:
-        """Returns the chip-seconds so far."""
+        """Changes the number of chips held, and returns the chip-seconds so far."""
         now = time.monotonic()
         self._total += self._chips * (now - self._read_at)
         self._chips, self._read_at = max(self._chips + chips, 0), now

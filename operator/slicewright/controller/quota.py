@@ -1,6 +1,7 @@
-"""One pass over the fleet: flavors, queues, quota and disks."""
+"""Reconciles what jobs share: flavors, queues, quota, StorageClasses and disks."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from slicewright.controller.triggers import Triggers
 from slicewright.controller.work_queue import WorkQueue
 from slicewright.controller.writes import apply
 from slicewright.core.model.snapshot import Snapshot
+from slicewright.core.model.write import Write
 from slicewright.core.storage.classes import has_disks, plan_classes
 from slicewright.core.storage.retained import plan_retained
 from slicewright.core.storage.scratch import plan_scratch
@@ -26,14 +28,14 @@ from slicewright.views.watched import WatchedKind
 from slicewright.views.workloads import WORKLOADS, Workload
 
 log = logging.getLogger(__name__)
-_KEY = "fleet"
+_KEY = "fleet"  # as it appears in the log
 
 
 class QuotaReconciler:
     def __init__(self, kube: Kube, cache: ClusterCache, events: Events, triggers: Triggers) -> None:
         self._kube, self._cache, self._events, self._triggers = kube, cache, events, triggers
         self._last = Snapshot()
-        self._namespaces: set[str] = set()  # whose jobs should look again; the empty name stands for all
+        self._namespaces: set[str] = set()  # whose waiting jobs to wake; the empty name stands for all
         self._reported: set[Event] = set()
         self.queue = WorkQueue(self._reconcile)
         for kind in SETUP:
@@ -47,9 +49,9 @@ class QuotaReconciler:
         cache[PODS].listeners.append(self._on_pod)
 
     def wake(self, namespace: str | None = "") -> None:
-        """The namespace's waiting jobs look again too. None leaves that to what the pass finds."""
+        """Asks for a pass, which also wakes the namespace's waiting jobs. None wakes only those that it affects."""
         self._namespaces |= set() if namespace is None else {namespace}
-        # Nodes come and go in pools, so a large fleet is given a moment to settle.
+        # Nodes come and go in pools, so a large cluster is given a moment to settle.
         self.queue.wake_in(_KEY, min(0.01 + len(self._cache[NODES].views) / 20_000, 0.25))
 
     def _on_change(self, kind: WatchedKind[Any], key: str, old: object, new: object) -> None:
@@ -81,20 +83,11 @@ class QuotaReconciler:
         snapshot = self._cache.snapshot(exact=True)
         self._wake_jobs(snapshot)
         self._report(snapshot)
-        failure = None
-        # One object that Kueue refuses must not hold up the quota of the others.
-        for write in (
-            *snapshot.quota.writes,
-            *plan_classes(snapshot),
-            *plan_retained(snapshot),
-            *plan_scratch(snapshot),
-        ):
-            verb = "Creating" if write.body else "Updating" if write.patch else "Deleting"
-            log.info("%s %s %s", verb, write.resource.kind, write.name)
-            try:
-                await apply(write, self._kube, self._cache)
-            except ApiError as error:
-                failure = failure or error
+        failures = await self._apply(snapshot.quota.writes)
+        # Each plan is made only now, so that a bug in one for storage cannot hold up the quota.
+        for plan in (plan_classes, plan_retained, plan_scratch):
+            failures += await self._apply(list(plan(snapshot)))
+        failure = next(iter(failures), None)
         quota_error = failure.message if failure and failure.status not in (404, 409) else ""
         if quota_error != self._cache.quota_error:
             self._cache.quota_error = quota_error
@@ -102,6 +95,18 @@ class QuotaReconciler:
             self._triggers.wake_waiting()
         if failure:
             raise failure
+
+    async def _apply(self, writes: Sequence[Write]) -> list[ApiError]:
+        """Returns the refusals. One object that the API server refuses does not hold up the others."""
+        failures = []
+        for write in writes:
+            verb = "Creating" if write.body else "Updating" if write.patch else "Deleting"
+            log.info("%s %s %s", verb, write.resource.kind, write.name)
+            try:
+                await apply(write, self._kube, self._cache)
+            except ApiError as error:
+                failures.append(error)
+        return failures
 
     def _wake_jobs(self, snapshot: Snapshot) -> None:
         before, after = self._last.inventory, snapshot.inventory
@@ -119,7 +124,7 @@ class QuotaReconciler:
             self._triggers.wake_waiting(unaffected=same)
 
     def _report(self, snapshot: Snapshot) -> None:
-        """Says each fault in other people's objects once."""
+        """Reports each fault in other people's nodes and flavors once."""
         events = {
             Event(kinds.NODE, "", name, name, "NodeSetAside", f"Slicewright does not use this node: {fault}.", True)
             for name, fault in snapshot.inventory.set_aside.items()

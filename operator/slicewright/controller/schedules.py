@@ -1,4 +1,4 @@
-"""One pass over one schedule."""
+"""Reconciles CronAcceleratorJobs: it creates each tick's job, writes the status, and deletes old jobs."""
 
 import time
 from collections.abc import Callable
@@ -90,7 +90,7 @@ class ScheduleReconciler:
         self.queue.wake_in(key, min(until_tick, _RETRY_SECONDS if soon else _LONGEST_SLEEP))
 
     async def _objection(self, cron: Cron, trial: Step) -> str:
-        """Dry runs of the job and its JobSet find what only the API server can: bad labels and misspelt pod fields."""
+        """Returns the API server's objection to a dry run of the job and its JobSet, such as a misspelt pod field."""
         sample = cron.sample
         tried = (sample.uid, sample.generation, bool(trial.launch))
         if (known := self._checked.get(sample.key)) and known[0] == tried:
@@ -118,7 +118,7 @@ class ScheduleReconciler:
         await refresh(self._cache[CRONS], sample.key, self._kube)
 
     async def _start(self, cron: Cron, step: CronStep) -> str:
-        """Returns why the job was refused, if it was."""
+        """Creates the tick's job, if one is due. Returns why the API server refused it, if it did."""
         if not step.create:
             return ""
         for job in step.replace:
@@ -131,13 +131,13 @@ class ScheduleReconciler:
         return ""
 
     async def _delete(self, job: Job) -> None:
-        """In the foreground, so that the job is gone only when its pods are."""
+        """Deletes the job in the foreground, so that it is gone only when its pods are."""
         options = {"propagationPolicy": "Foreground", "preconditions": {"uid": job.uid}}
         if left := await self._kube.delete(kinds.JOB, job.namespace, job.name, **options):
             self._cache[JOBS].put(left)
 
     async def _write_status(self, cron: Cron, status: CronStatus) -> bool:
-        """Whether the status now stored is this one."""
+        """Returns whether the status that is now stored is this one."""
         store, sample, before = self._cache[CRONS], cron.sample, cron.status
         if store.views.get(sample.key) != cron:
             return False
@@ -148,8 +148,8 @@ class ScheduleReconciler:
             return False
         store.set(sample.key, replace(cron, status=status), version)
         if (result := status.last_result) and result != before.last_result:
-            told = result.phase not in (Phase.SUCCEEDED, CANCELLED)
-            self._post(cron, f"Job{result.phase}", f"{result.job}: {result.message}", warning=told)
+            warning = result.phase not in (Phase.SUCCEEDED, CANCELLED)
+            self._post(cron, f"Job{result.phase}", f"{result.job}: {result.message}", warning=warning)
         if status.reason not in (before.reason, State.SCHEDULED) or (
             status.reason in BROKEN and status.message != before.message
         ):

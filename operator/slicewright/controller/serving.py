@@ -1,4 +1,4 @@
-"""The HTTP ports for probes and metrics."""
+"""Serves the HTTP ports for probes and metrics."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 
 def probe(fault: Callable[[], str]) -> Handler:
-    """Answers 503 with the fault, or 200 while there is none."""
+    """Returns a handler that answers 503 with the fault, or 200 while there is none."""
 
     async def answer(_: web.Request) -> web.Response:
         text = fault()

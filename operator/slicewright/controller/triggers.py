@@ -1,4 +1,4 @@
-"""Which jobs a change concerns. Waking too many costs only time, since a pass writes only what has changed."""
+"""Wakes the jobs that a change concerns. Waking too many costs only time, since a pass writes only changes."""
 
 from slicewright.api.status import Phase
 from slicewright.cache.cluster import ClusterCache
@@ -19,7 +19,7 @@ _SETTLED = (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED, Phase.RUNNING)
 class Triggers:
     def __init__(self, cache: ClusterCache, queue: WorkQueue) -> None:
         self._cache, self._pending, self._queue = cache, cache.usage.pending, queue
-        self._keys: dict[str, str] = {}  # by uid
+        self._keys: dict[str, str] = {}  # job keys, by uid
         self._waiting: dict[str, dict[str, None]] = {}  # by namespace: jobs that a change in the cluster may help
         cache[JOBS].listeners.append(self._on_job)
         cache[JOBSETS].listeners.append(self._on_jobset)
@@ -31,7 +31,7 @@ class Triggers:
             store.unreadable_listeners.append(self._on_unreadable)
 
     def begin(self) -> None:
-        """Takes up the jobs that exist. Lines are restored first, so that no message changes for want of them."""
+        """Wakes every job once. The pending queue is restored first, so that no job's message changes at a restart."""
         for job in sorted(self._cache[JOBS].views.values(), key=lambda job: job.created):
             progress = job.progress()
             if progress.phase == Phase.QUEUED and progress.chips:
@@ -40,7 +40,7 @@ class Triggers:
             self._on_job(job.key, None, job, urgent=not waits or progress.observed_generation != job.generation)
 
     def wake_waiting(self, namespace: str = "", *, unaffected: frozenset[str] = frozenset()) -> None:
-        """`unaffected` are offerings whose lines need not look."""
+        """Wakes the waiting jobs of one namespace or of all, except those queued for an `unaffected` offering."""
         for keys in [self._waiting.get(namespace, {})] if namespace else self._waiting.values():
             for key in keys:
                 if self._pending.offering_of(key) not in unaffected:
@@ -83,9 +83,9 @@ class Triggers:
         if workload := new or old:
             self._wake(self._cache.owners.owner_of.get(workload.jobset, ""), urgent=bool(before or after))
         if before != after:
-            self._room_changed(set(before) | set(after))
+            self._wake_queues_of(set(before) | set(after))
 
-    def _room_changed(self, flavors: set[str]) -> None:
+    def _wake_queues_of(self, flavors: set[str]) -> None:
         quota = self._cache.snapshot().quota
         for offering in (
             *quota.administered,
@@ -98,17 +98,17 @@ class Triggers:
         if not pod:
             return
         if key := self._keys.get(pod.owner):
-            # A gang's pods change together, and one look at all of them is enough.
+            # A gang's pods change together, and one pass over all of them is enough.
             self._queue.wake_in(key, min(0.02 + self._cache.owners.pods_of.size(pod.owner) / 1000, 0.5))
         if pod.node and (bool(old and old.node and old.live) != bool(new and new.node and new.live)):
             snapshot = self._cache.snapshot()
-            homes = snapshot.memo.get(
-                "homes",
+            offering_of = snapshot.memo.get(
+                "offering of each node",
                 lambda: {
                     node.name: name for name, supply in snapshot.inventory.supplies.items() for node in supply.hosts
                 },
             )
-            self._wake_queue(homes.get(pod.node, ""))
+            self._wake_queue(offering_of.get(pod.node, ""))
 
     def _on_warning_event(self, _: str, _old: WarningEvent | None, new: WarningEvent | None) -> None:
         if new and (jobset := self._cache[JOBSETS].views.get(new.jobset)) and (key := self._keys.get(jobset.owner)):

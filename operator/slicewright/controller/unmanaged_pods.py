@@ -1,6 +1,7 @@
-"""Other people's pods on the few nodes where they keep a job waiting. Watching every pod would cost too much.
+"""Reads other people's pods on the few nodes where they keep a job waiting. Watching every pod would cost too much.
 
-Kueue does not look at a waiting job again when such a pod ends, so the hardware would idle. We make it look.
+Kueue does not look at a waiting job again when such a pod ends, so the hardware would idle. A requeue trigger
+makes it look.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ READ_EVERY = 15
 class _Reading:
     at: float
     pods: frozenset[str]
-    reminded: bool
+    requeued: bool
 
 
 class UnmanagedPods:
@@ -36,7 +37,7 @@ class UnmanagedPods:
     async def read(self, nodes: Iterable[str]) -> None:
         usage = self._cache.usage
         async with self._lock:
-            now, remind = time.monotonic(), False
+            now, requeue = time.monotonic(), False
             for node in [node for node, old in self._readings.items() if now - old.at > 3 * READ_EVERY]:
                 del self._readings[node]
                 usage.set_unmanaged(node, 0)
@@ -46,10 +47,10 @@ class UnmanagedPods:
                 pods = await self._pods_on(node)
                 uids = frozenset(pod["metadata"]["uid"] for pod in pods)
                 # A first reading often comes just before Kueue acts by itself.
-                remind |= old is not None and not (old.reminded and old.pods <= uids)
-                self._readings[node] = _Reading(now, uids, reminded=old is not None)
+                requeue |= old is not None and not (old.requeued and old.pods <= uids)
+                self._readings[node] = _Reading(now, uids, requeued=old is not None)
                 usage.set_unmanaged(node, sum(map(accelerator_chips, pods)))
-            if remind:
+            if requeue:
                 body = requeue_trigger()
                 await apply(
                     Write(resource=kinds.FLAVOR, name=body["metadata"]["name"], body=body), self._kube, self._cache

@@ -1,7 +1,7 @@
-"""Which job is looked at next.
+"""Decides which object is reconciled next.
 
 The API server is the bottleneck, so passes that move hardware go before passes that only explain a wait.
-Within each lane namespaces take turns, so that a burst in one starves no other.
+At each priority, namespaces take turns, so that a burst in one starves no other.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from slicewright.views.watched import UnreadableObject
 log = logging.getLogger(__name__)
 URGENT_WORKERS = 64
 LOW_PRIORITY_WORKERS = 8
-_PRESSURE_SECONDS = 0.25
+_BURST_SECONDS = 0.25
 
 
 class _FairQueue:
@@ -29,10 +29,10 @@ class _FairQueue:
 
     def add(self, key: str) -> None:
         self._waiting.setdefault(key.partition("/")[0], {})[key] = None
-        self.pass_on()
+        self.wake_worker()
 
-    def pass_on(self) -> None:
-        """Wakes one worker, not all: dozens woken in vain would slow every job."""
+    def wake_worker(self) -> None:
+        """Wakes only one idle worker, since dozens woken in vain would slow every job."""
         if self._idle and not (worker := self._idle.pop()).done():
             worker.set_result(None)
 
@@ -59,7 +59,7 @@ class _FairQueue:
 
 
 class WorkQueue:
-    """Runs `work` for each key that is woken: never twice at once, and again after a back-off if it raises."""
+    """Runs `work` for each key that is woken. It never runs twice at once for a key, and retries after a back-off."""
 
     def __init__(self, work: Callable[[str], Awaitable[None]]) -> None:
         self._work = work
@@ -67,7 +67,7 @@ class WorkQueue:
         self._running: dict[str, bool | None] = {}  # whether it was woken meanwhile, and if so whether urgently
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, tuple[int, str]] = {}  # how many passes in a row have failed, and the last error
-        self._pressed_until = 0.0
+        self._burst_until = 0.0
         self.observers: list[Callable[[float, bool], None]] = []  # told each pass's seconds and whether it failed
 
     def __len__(self) -> int:
@@ -80,15 +80,15 @@ class WorkQueue:
             (self._urgent if urgent else self._low_priority).add(key)
 
     def wake_in(self, key: str, seconds: float) -> None:
-        """The earliest timer wins. The pass that it brings sets the next."""
+        """Wakes the key after a delay. Only a key's earliest timer is kept, so each pass must set its next one."""
         loop = asyncio.get_running_loop()
         if old := self._timers.get(key):
             if old.when() <= loop.time() + seconds:
                 return
             old.cancel()
-        self._timers[key] = loop.call_later(max(seconds, 0.002), self._ring, key)
+        self._timers[key] = loop.call_later(max(seconds, 0.002), self._on_timer, key)
 
-    def _ring(self, key: str) -> None:
+    def _on_timer(self, key: str) -> None:
         del self._timers[key]
         self.wake(key)
 
@@ -101,28 +101,28 @@ class WorkQueue:
         if timer := self._timers.pop(key, None):
             timer.cancel()
 
-    def press(self) -> None:
-        """Says that JobSets are being created, so that other writes should give way."""
-        self._pressed_until = time.monotonic() + _PRESSURE_SECONDS
+    def note_burst(self) -> None:
+        """Notes that JobSets are being created, so that writes of low priority yield for a moment."""
+        self._burst_until = time.monotonic() + _BURST_SECONDS
 
-    async def give_way(self) -> None:
-        while (left := self._pressed_until - time.monotonic()) > 0:  # noqa: ASYNC110
+    async def wait_out_burst(self) -> None:
+        while (left := self._burst_until - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(left)
 
     async def run(self, urgent: int = URGENT_WORKERS, low_priority: int = LOW_PRIORITY_WORKERS) -> None:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(urgent):
-                tasks.create_task(self._serve(self._urgent, polite=False))
-            # One calm worker never gives way, so that status is only ever slowed.
+                tasks.create_task(self._serve(self._urgent, yields=False))
+            # One low-priority worker never yields, so that status writes are slowed and never stopped.
             for number in range(low_priority):
-                tasks.create_task(self._serve(self._low_priority, polite=number > 0))
+                tasks.create_task(self._serve(self._low_priority, yields=number > 0))
 
-    async def _serve(self, queue: _FairQueue, *, polite: bool) -> None:
+    async def _serve(self, queue: _FairQueue, *, yields: bool) -> None:
         while True:
             await queue.filled()
-            if polite and self._pressed_until > time.monotonic():
-                queue.pass_on()
-                await self.give_way()
+            if yields and self._burst_until > time.monotonic():
+                queue.wake_worker()
+                await self.wait_out_burst()
             if (key := queue.pop()) is None:
                 continue
             if key in self._running:

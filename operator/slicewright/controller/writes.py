@@ -1,4 +1,4 @@
-"""Carries out a decided write, and shows its result to the views before the watch does."""
+"""Carries out a decided write, and puts its result in the store before the watch brings it."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from slicewright.util.objects import Json
 
 
 async def apply(write: Write, kube: Kube, cache: ClusterCache) -> None:
-    """A create of something that exists, or a delete of something that does not, has done its job."""
+    """It is no error to create an object that exists, or to delete one that does not."""
     store = cache.store_for(write.resource.kind)
     key = f"{write.namespace}/{write.name}".lstrip("/")
     # The uid keeps us off an object that someone has made under the same name since we looked.
@@ -49,7 +49,7 @@ async def refresh(store: Store[Any], key: str, kube: Kube) -> None:
 
 
 async def put_status(store: Store[Any], key: str, status: Json, kube: Kube) -> int | None:
-    """The new version. None if the object has changed or gone since its view was taken, which is then renewed."""
+    """Returns the new version. If the object has changed or gone, reads it again and returns None."""
     namespace, _, name = key.partition("/")
     try:
         return await kube.put_status(store.kind.resource, namespace, name, store.versions[key], status)

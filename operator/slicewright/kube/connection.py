@@ -1,4 +1,4 @@
-"""Requests to the API server, on the official client's connection and credentials, with plain dicts."""
+"""Sends requests to the API server as plain dicts, with the official client's connection and credentials."""
 
 import json
 import os
@@ -33,7 +33,7 @@ ConfigError = config.ConfigException
 
 @dataclass(frozen=True, kw_only=True)
 class _Loaded:
-    """What the library's settings do not hold."""
+    """The parts of a kubeconfig that the library's settings do not hold."""
 
     context: str | None  # the one that was used, so that a later `use-context` moves nothing
     namespace: str  # the context's, or the pod's own
@@ -53,7 +53,7 @@ class Kube:
 
     @classmethod
     async def connect(cls, context: str | None = None, kubeconfig: str = "") -> Self:
-        """From the kubeconfig, as kubectl finds it, or else from inside a pod."""
+        """Connects through the kubeconfig that kubectl would use, or else with the pod's ServiceAccount."""
         settings = Configuration()
         return cls(settings, await _load(settings, context, kubeconfig), kubeconfig)
 
@@ -66,7 +66,7 @@ class Kube:
     async def impersonate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """A middleware for every session, so that the requests which libraries make are covered too."""
+        """Adds the impersonation headers. As a middleware, it also covers the requests that libraries make."""
         request.headers.extend(self._impersonation)
         return await send(request)
 
@@ -84,7 +84,7 @@ class Kube:
         headers: Mapping[str, str] | None = None,
         timeout: aiohttp.ClientTimeout = TIMEOUT,
     ) -> aiohttp.ClientResponse:
-        """The reply with its body unread, for streams. The caller releases it."""
+        """Returns the reply with its body unread, for streams. The caller must release it."""
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
         url = self.settings.host + path + (f"?{urlencode(given)}" if given else "")
         for renewed in (False, True):
@@ -151,7 +151,7 @@ class Kube:
         return await self.request("PATCH", resource.path(namespace, name), patch, headers=headers)
 
     async def delete(self, resource: Resource, namespace: str, name: str, **options: object) -> Json | None:
-        """The object if it is still being deleted, else None."""
+        """Returns the object if it is still being deleted, and None if it is gone."""
         try:
             reply = await self.request("DELETE", resource.path(namespace, name), dict(options))
         except ApiError as error:
@@ -192,7 +192,7 @@ async def _load(settings: Configuration, context: str | None, kubeconfig: str) -
 
 
 def _user(merged: kube_config.KubeConfigMerger, name: str | None) -> Json:
-    """As with its credentials, the first file that has the user gives all of it."""
+    """Returns the user's entry from the first file that has one, as the library does for credentials."""
     users = (user for file in merged.config_files.values() for user in file.get("users") or ())
     return next((user.get("user") or {} for user in users if user["name"] == name), {})
 
@@ -202,6 +202,6 @@ def _exists(kubeconfig: str) -> bool:
 
 
 def own_namespace(otherwise: str) -> str:
-    """That of the pod in which we run."""
+    """Returns the namespace of the pod in which this process runs."""
     file = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
     return file.read_text().strip() if file.exists() else otherwise

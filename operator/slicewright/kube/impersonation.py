@@ -1,4 +1,4 @@
-"""The `as` fields of a kubeconfig's user, which the client library ignores, as request headers."""
+"""Turns the `as` fields of a kubeconfig's user, which the client library ignores, into request headers."""
 
 from typing import TypeIs
 from urllib.parse import quote

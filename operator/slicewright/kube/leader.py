@@ -1,4 +1,4 @@
-"""Leader election on a Lease.
+"""Elects a leader among the operator's replicas, with a Lease.
 
 The library's elector makes each single try. The deadline on a try, the refusal to write on an old renewal,
 and the release are ours.
@@ -41,7 +41,7 @@ def _brief(error: Exception) -> str:
 
 class _Lock(LeaseLock):
     async def create(self, name: str, namespace: str, election_record: LeaderElectionRecord) -> bool:
-        """The library's own passes `pretty=True`, which its client refuses."""
+        """Replaces the library's method, which passes a `pretty=True` that its own client refuses."""
         lease = V1Lease(metadata=V1ObjectMeta(name=name), spec=self.update_lease(election_record))
         await self.api_instance.create_namespaced_lease(namespace, lease)
         return True
@@ -79,7 +79,7 @@ class Elector:
                 return
 
     async def release(self) -> None:
-        """Lets a standby lead at once, not when the Lease runs out."""
+        """Gives up the Lease, so that a standby can lead before it would have expired."""
         self._renewed, lock = -math.inf, self._lock
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):

@@ -31,7 +31,7 @@ def decode(data: bytes) -> Json:
 
 
 async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """Unlike aiohttp's own reader, this cuts a line that is too long and goes on."""
+    """Yields each line. Unlike aiohttp's own reader, this splits a line that is too long and goes on."""
     rest = b""
     async for chunk in stream.iter_any():
         *whole, rest = (rest + chunk).split(b"\n")
@@ -44,7 +44,7 @@ async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether the same request may work in a moment."""
+    """Returns whether the same request may work in a moment."""
     if isinstance(error, ApiError):
         return error.status == 429 or error.status >= 500
     return isinstance(error, FAILURES) and not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL)

@@ -1,8 +1,10 @@
 """Fallbacks, limits, suspension and edits."""
 
 import json
+import time
 
 from slicewright.lab.api import condition
+from slicewright.util.times import stamp
 from tests.support.checks import counts, outcomes, priority_class, running_pools, wait_quota, wait_status
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4
 
@@ -57,13 +59,21 @@ def test_a_mistake_in_a_fallback_is_found_before_it_is_needed(cluster):
 
 
 def test_the_active_deadline_survives_a_restart_and_frees_the_hardware(cluster):
-    cluster.add_pools(V6E_2X2)
-    cluster.submit("train", accelerator="v6e-4", activeDeadlineSeconds=4, retry={"maxFailures": 3})
-    cluster.wait_job("train", "Running")
-    cluster.operator.restart()
-    status = cluster.wait_job("train", "Failed", "ActiveDeadlineExceeded")["status"]
-    assert status["runningSeconds"] >= 4
-    cluster.wait_for(lambda: not cluster.pods("train"))
+    cluster.add_pools(V6E_2X2 | {"nodes": 3})
+    for name, limit in (("late", 3000), ("in-time", 4000)):
+        cluster.submit(name, accelerator="v6e-4", activeDeadlineSeconds=limit, retry={"maxFailures": 3})
+        cluster.wait_job(name, "Running")
+    cluster.submit("brief", accelerator="v6e-4", activeDeadlineSeconds=4)
+    cluster.wait_for(lambda: cluster.job("brief")["status"]["startTime"])
+    cluster.operator.kill()
+    # As if the operator had been down for an hour. A clock that began again would give the job 50 more minutes.
+    for name in ("late", "in-time"):
+        cluster.patch_status("AcceleratorJob", name, {"record": {"phaseSince": stamp(time.time() - 3600)}})
+    cluster.operator.start()
+    assert 3600 <= cluster.wait_job("late", "Failed", "ActiveDeadlineExceeded")["status"]["runningSeconds"] < 3900
+    assert cluster.wait_job("brief", "Failed", "ActiveDeadlineExceeded")["status"]["runningSeconds"] >= 4
+    cluster.wait_for(lambda: not cluster.pods("late") + cluster.pods("brief"))
+    assert cluster.job("in-time")["status"]["phase"] == "Running"
 
 
 def test_suspension_frees_the_hardware_and_starts_no_new_run(cluster):

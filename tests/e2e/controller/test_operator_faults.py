@@ -1,9 +1,10 @@
 """Faults of the operator and of what it talks to. `make soak` runs the long form."""
 
 import random
+import re
+import signal
 from collections import Counter
 
-import psutil
 import pytest
 from hypothesis import given, settings
 
@@ -12,6 +13,7 @@ from tests.support.checks import all_active, counts, outcomes, quotas, wait_quot
 from tests.support.cluster import SOAK
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4
 from tests.support.specs import specs
+from tools.generate import ROOT
 
 CHILDREN = ("JobSet", "Job", "Pod", "Workload", "Service")
 
@@ -161,10 +163,19 @@ def test_under_seeded_faults_no_job_is_lost_run_twice_or_misjudged(private_lab):
     print(f"{len(expected)} jobs, {len(plan)} faults")
 
 
+def heap_bytes(cluster):
+    def readings():
+        return re.findall(r"Heap: (\d+) bytes", cluster.operator.log())
+
+    known = len(readings())
+    cluster.operator.process.signal(signal.SIGUSR1)
+    return int(cluster.wait_for(lambda: readings()[known:])[0])
+
+
 @pytest.mark.soak
 def test_memory_levels_off_over_waves_of_jobs(bare_cluster):
     cluster, size, used = bare_cluster, 400 if SOAK else 25, []
-    cluster.operator.start()
+    cluster.operator.start(env={"PYTHONPATH": str(ROOT / "tests/support/heap")})
     cluster.add_pools(V6E_2X2 | {"nodes": 50})
     for wave in range(5 if SOAK else 3):
         names = [f"wave-{wave}-{n}" for n in range(size)]
@@ -174,9 +185,11 @@ def test_memory_levels_off_over_waves_of_jobs(bare_cluster):
         )
         in_parallel(lambda name: cluster.delete("AcceleratorJob", name), names)
         cluster.wait_for(lambda: not any(cluster.list(kind) for kind in CHILDREN), 300)
-        used.append(psutil.Process(cluster.operator.process.pid).memory_info().rss / 2**20)
-    print("MB after each wave:", [round(each) for each in used])
-    assert used[-1] - used[1] < 5
+        used.append(heap_bytes(cluster))
+    # The first two waves fill the caches and the pool of connections.
+    per_job = (used[-1] - used[1]) / (size * len(used[2:]))
+    print(f"Bytes after each wave: {used}, or {per_job:.0f} for each job")
+    assert per_job < 8000
 
 
 def test_whatever_the_crd_accepts_runs_or_gets_a_reason_and_harms_no_other_job(cluster):
