@@ -1,1 +1,1 @@
-"""The API as users see it, and the formats that Slicewright stores in the cluster."""
+"""Defines the API that users see, and the formats that Slicewright stores in the cluster."""

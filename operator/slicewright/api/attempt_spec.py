@@ -7,7 +7,7 @@ from slicewright.api.status import Resolved, Stored
 
 
 class AttemptSpec(Stored):
-    """A JobSet is created before the status mentions it, so it carries what is needed to rebuild that status."""
+    """Holds what is needed to rebuild an attempt's status, since a JobSet is created before the status mentions it."""
 
     serial: int
     work: str

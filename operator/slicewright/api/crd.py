@@ -13,7 +13,7 @@ from slicewright.api.status import JobStatus
 from slicewright.util.objects import Json
 
 VERSION = "v1alpha1"
-# Annotations that keep tools from deleting an object when they uninstall or prune. A CRD would take every job along.
+# These annotations stop tools from deleting an object on uninstall or prune. Deleting a CRD deletes all its jobs.
 KEEP = {
     "helm.sh/resource-policy": "keep",
     "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
@@ -22,7 +22,7 @@ KEEP = {
 
 
 def schema_of(model: type[BaseModel]) -> Json:
-    """A structural schema: no references, no nulls, and no defaults, which Argo CD would see as drift."""
+    """Returns a structural schema. It has no references or nulls, and no defaults, which Argo CD would see as drift."""
     root = model.model_json_schema()
     definitions = root.pop("$defs", {})
 
@@ -68,7 +68,7 @@ def definition(
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": schema_of(spec),
-            # kstatus takes an empty status for a finished one.
+            # kstatus would treat an object with an empty status as fully reconciled.
             "status": schema_of(status) | {"default": {"observedGeneration": -1}},
         },
     } | rules((f"size(self.metadata.name) <= {longest_name}", f"the name may have at most {longest_name} characters"))

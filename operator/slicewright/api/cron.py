@@ -1,4 +1,4 @@
-"""The CronAcceleratorJob: its API, and the view that the operator keeps of one."""
+"""The spec and status of a CronAcceleratorJob."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ from slicewright.api.status import Condition, Stored
 
 CRON_LABEL = f"{GROUP}/cron"
 SCHEDULED_AT = f"{GROUP}/scheduled-at"
-LONGEST_NAME = 52  # leaves room for the tick in a job's name
+LONGEST_NAME = 52  # leaves room for the scheduled time in a job's name
 
 _SCHEDULE_RULE = (
     r"self.matches('^\\s*(@[A-Za-z]+|[^\\s=]+(\\s+\\S+){4})\\s*$')",

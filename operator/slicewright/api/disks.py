@@ -1,4 +1,4 @@
-"""The names and labels on the storage objects that Slicewright makes or relies on."""
+"""The names and labels of the storage objects that Slicewright creates or relies on."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,12 +9,12 @@ DISK_DRIVER = "pd.csi.storage.gke.io"
 BUCKET_DRIVER = "gcsfuse.csi.storage.gke.io"
 CLASS_PREFIX = "slicewright-hyperdisk-balanced"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-PROVISIONING_SUFFIX = ".new"  # of the claim that has a retained disk made; no pod's volume can have a dot in its name
+PROVISIONING_SUFFIX = ".new"  # ends the name of a provisioning claim; no pod's volume can have a dot in its name
 VOLUME_LABEL = f"{labels.GROUP}/volume"
 
 
 class DiskIdentity(NamedTuple):
-    """Whose a retained disk is. It goes by names, so it outlives the job."""
+    """Identifies the owner of a retained disk. It holds names, not UIDs, so it stays valid once the job is deleted."""
 
     namespace: str
     job: str

@@ -1,4 +1,4 @@
-"""Words for hardware, shared by the catalog and the inventory."""
+"""The types that describe hardware, which the catalog and the inventory share."""
 
 import re
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ _SHAPE = re.compile(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}")
 
 
 def tidy_shape(text: str) -> str:
-    """Turn a shape as people type it (`4 X 4`) into the form on node labels."""
+    """Converts a shape as people type it (`4 X 4`) into the form that node labels use."""
     return re.sub(r"\s+", "", text).lower().replace("\N{MULTIPLICATION SIGN}", "x").replace("*", "x")
 
 
 def parse_shape(text: str) -> Shape:
-    """The sides of `4x4x8`, or nothing if the text is not a shape."""
+    """Returns the sides of a shape such as `4x4x8`, or an empty tuple if the text is not a shape."""
     return tuple(map(int, text.split("x"))) if _SHAPE.fullmatch(text) else ()
 
 
@@ -30,7 +30,7 @@ class Kind(StrEnum):
 
 
 class Capacity(StrEnum):
-    """Listed from the most stable to the least, which is the order a job tries them in."""
+    """The capacity types are listed from the most stable to the least, which is the order in which a job tries them."""
 
     RESERVATION = "Reservation"
     ON_DEMAND = "OnDemand"
@@ -63,7 +63,7 @@ class Machine:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Named:
-    """What the text of `spec.accelerator` says. Empty fields are left to the job and the cluster."""
+    """The hardware that `spec.accelerator` names. The rest of the spec and the cluster decide the empty fields."""
 
     kind: Kind
     accelerator: str = ""

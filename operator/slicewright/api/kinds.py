@@ -1,4 +1,4 @@
-"""How a kind of object is addressed, and the small view of it that the operator keeps."""
+"""The kinds of Kubernetes object that Slicewright uses, and their API paths."""
 
 from dataclasses import dataclass
 

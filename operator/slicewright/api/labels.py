@@ -1,4 +1,4 @@
-"""Label, annotation and taint keys, and the one rule for which of them a flavor may hold."""
+"""Label, annotation and taint keys, and the rule for which node labels a ResourceFlavor may hold."""
 
 from collections.abc import Mapping
 
@@ -76,7 +76,7 @@ _TOPOLOGY_KEYS = frozenset(
 
 
 def is_topology_label(key: str) -> bool:
-    """Whether a flavor with this node label would confine its jobs to one shape, pool, slice or block."""
+    """Returns whether a flavor with this node label would confine its jobs to one shape, pool, slice or block."""
     return key in _TOPOLOGY_KEYS or key.startswith((SLICE_PREFIX, PARTITION_PREFIX))
 
 
@@ -85,12 +85,12 @@ def without_topology_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def level_shape(key: str) -> str:
-    """The shape that a sub-slice or partition key stands for; empty for any other key."""
+    """Returns the shape in a sub-slice or partition label key, or an empty string for any other key."""
     if key.startswith((SLICE_PREFIX, PARTITION_PREFIX)) and key.endswith("-id"):
         return key.split("-")[-2]
     return ""
 
 
 def state_key(level: str) -> str:
-    """The label that holds the health of a partition."""
+    """Returns the key of the label that holds the health of a partition at this level."""
     return level.removesuffix("-id") + "-state"

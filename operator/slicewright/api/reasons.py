@@ -1,4 +1,4 @@
-"""Why a job is where it is."""
+"""The reasons that a job's status can give, and the `Refusal` that explains why a job cannot proceed."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,13 +7,13 @@ from enum import StrEnum
 class Reason(StrEnum):
     """Users match on these values, so renaming one is a breaking change."""
 
-    # Can never work.
+    # The job can never run.
     INVALID_SPEC = "InvalidSpec"
     UNKNOWN_ACCELERATOR = "UnknownAccelerator"
     INVALID_TOPOLOGY = "InvalidTopology"
     INVALID_VOLUME = "InvalidVolume"
     MACHINE_TYPE_NOT_IN_ZONES = "MachineTypeNotInZones"
-    # The cluster lacks something today.
+    # The job waits for something that the cluster lacks at present.
     KUEUE_NOT_INSTALLED = "KueueNotInstalled"
     JOBSET_NOT_INSTALLED = "JobSetNotInstalled"
     NO_MATCHING_HARDWARE = "NoMatchingHardware"
@@ -34,9 +34,9 @@ class Reason(StrEnum):
     BACKING_OFF = "BackingOff"
     WAITING_FOR_OLD_PODS = "WaitingForOldPods"
     POD_STUCK_ON_NODE = "PodStuckOnNode"
-    # In any phase.
+    # This can occur in any phase.
     RECONCILE_FAILED = "ReconcileFailed"
-    # In a queue.
+    # The job is in a queue.
     WAITING_FOR_KUEUE = "WaitingForKueue"
     HARDWARE_BUSY = "HardwareBusy"
     HARDWARE_UNHEALTHY = "HardwareUnhealthy"
@@ -48,7 +48,7 @@ class Reason(StrEnum):
     NO_MATCHING_FLAVOR = "NoMatchingFlavor"
     ADMISSION_CHECK_PENDING = "AdmissionCheckPending"
     PREEMPTED = "Preempted"
-    # Admitted.
+    # The job has been admitted.
     PODS_STARTING = "PodsStarting"
     WAITING_FOR_NODES = "WaitingForNodes"
     UNSCHEDULABLE = "Unschedulable"
@@ -59,7 +59,7 @@ class Reason(StrEnum):
     RUNNING = "Running"
     STOPPING = "Stopping"
     SUSPENDED = "Suspended"
-    # How an attempt or a job ends.
+    # An attempt or the job has ended.
     COMPLETED = "Completed"
     CONTAINER_FAILED = "ContainerFailed"
     OUT_OF_MEMORY = "OutOfMemory"
@@ -79,7 +79,7 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Refusal:
-    """A reason with its facts and the next step. `final` means that no change to the cluster can help."""
+    """Says why a job cannot proceed, and what to do about it. `final` means that no change to the cluster can help."""
 
     reason: Reason
     problem: str
@@ -96,7 +96,7 @@ def invalid(problem: str, remedy: str) -> Refusal:
 
 
 def combined(faults: list[Refusal]) -> Refusal:
-    """Several mistakes as one, so that the user can mend them in one edit."""
+    """Combines several refusals into one, so that the user can fix all the mistakes in one edit."""
     first, *rest = faults
     more = " ".join(fault.message for fault in rest[:3]) + (f" There are {len(rest) - 3} more." if rest[3:] else "")
     return Refusal(

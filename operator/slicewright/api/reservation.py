@@ -1,4 +1,4 @@
-"""Reservation names and paths, as the node labels that stand for them."""
+"""Converts reservation names and paths to node labels, since a label value cannot hold the slashes of a path."""
 
 import re
 
@@ -13,6 +13,6 @@ _KEYS = (labels.RESERVATION_PROJECT, labels.RESERVATION, labels.RESERVATION_BLOC
 
 
 def reservation_labels(text: str) -> dict[str, str] | None:
-    """None if the text is neither a name nor a path. Label values cannot hold the slashes of a path."""
+    """Returns the node labels that select a reservation, or None if the text is neither a name nor a path."""
     match = _PATH.fullmatch(text.lower())
     return {key: value for key, value in zip(_KEYS, match.groups(), strict=True) if value} if match else None

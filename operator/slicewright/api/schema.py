@@ -1,4 +1,4 @@
-"""What every model of the API shares."""
+"""The base class and field types that the API's models share."""
 
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ from slicewright.util.objects import Json
 DNS_LABEL = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 DNS_NAME = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 
-# Kubernetes' own types are not copied into the CRD: the pod's schema alone would pass client-side apply's limit.
+# The CRD does not embed Kubernetes' own types: the pod schema alone would exceed client-side apply's size limit.
 Opaque = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
 Quantity = Annotated[Any, WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})]
 Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
@@ -31,5 +31,5 @@ class Model(BaseModel):
 
 
 def rules(*pairs: tuple[str, str]) -> Json:
-    """CEL rules with their messages. The API server runs them on every write, so they stay few."""
+    """Returns the schema entry for CEL rules and their messages. Add few: the API server runs them on every write."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}

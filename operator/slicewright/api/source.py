@@ -1,4 +1,4 @@
-"""How a job's spec names the code that was shipped with it."""
+"""Reads and edits the parts of a job's spec that refer to the code that was shipped with it."""
 
 import re
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from slicewright.api.labels import GROUP
 from slicewright.util.objects import Json
 
 VOLUME = "slicewright-source"
-# On the pod template of a submitted job, since a fetched spec does not otherwise say where its code is.
+# This annotates the pod template of a submitted job, since a fetched spec does not otherwise say where its code is.
 HOME = f"{GROUP}/source-namespace"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Shipped:
-    job: str  # for which the code was stored
+    job: str  # the job for which the code was stored
     digest: str
     namespace: str = ""  # empty if the spec does not say
 
@@ -23,7 +23,7 @@ class Shipped:
 
 
 def shipped(template: Json) -> Shipped | None:
-    """The code that a podTemplate mounts. The template has not been checked, and may hold anything."""
+    """Returns the shipped code that a podTemplate mounts, if any. The template is unvalidated and may hold anything."""
     match template:
         case {"metadata": {"annotations": dict(annotations)}}:
             home = annotations.get(HOME)
@@ -45,7 +45,7 @@ def _config_map(volume: object) -> str:
 
 
 def without_home(template: Json) -> Json:
-    """The template as it was before a submit noted the namespace in it."""
+    """Returns the template without the annotation in which `submit` records the namespace of the code."""
     match template:
         case {"metadata": {"annotations": dict(annotations)} as metadata} if HOME in annotations:
             rest = {key: value for key, value in annotations.items() if key != HOME}
@@ -54,7 +54,7 @@ def without_home(template: Json) -> Json:
 
 
 def portable(template: Json) -> Json:
-    """The template with its code named by content alone, so that copies of the same code compare equal."""
+    """Returns the template with its code named by digest alone, so that copies of the same code compare equal."""
     template = without_home(template)
     if not (code := shipped(template)):
         return template

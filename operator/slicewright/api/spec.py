@@ -138,7 +138,7 @@ class JobSpec(Hardware, Training):
     """Whether an edit of the work waits for running pods to end (the default) or stops them."""
 
     def versions(self) -> tuple[str, str]:
-        """Fingerprints of the work and of where it runs. Defaults are left out, so new fields change neither."""
+        """Returns hashes of what the job runs and of where. Defaults are left out, so new fields change neither."""
         fields = {name: value for name, value in self.dump().items() if value and name not in _POLICY}
         place = {name: fields.pop(name) for name in _PLACE if name in fields}
         return digest({name: value for name, value in fields.items() if (name, value) not in _IMPLIED}), digest(place)

@@ -1,4 +1,4 @@
-"""The status of an AcceleratorJob. It is all the memory that the operator has of a job."""
+"""The status of an AcceleratorJob. The operator stores nothing else about a job's history."""
 
 from enum import StrEnum
 

@@ -21,7 +21,7 @@ _BY_NAME: Json = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys":
 
 
 def _tidy_size(value: object) -> str:
-    """`100 GiB` as `100Gi`."""
+    """Normalises a size, so that `100 GiB` becomes `100Gi`."""
     text = re.sub(r"\s+", "", str(value))
     match = re.fullmatch(r"(?i)([\d.]+)([MGTP]i?)B?", text)
     return match[1] + match[2].capitalize() if match else text
@@ -71,7 +71,7 @@ class Volume(Model):
 class Pathways(Model):
     headless: bool = False
     """Runs only Pathways, for a client elsewhere, until the job is stopped. The job's image is not run."""
-    # The decisions require it and the schema does not, so that jobs stored without it open and can be restored.
+    # The operator requires this field but the schema does not, so jobs stored without it can be read and restored.
     scratch_location: Bucket | None = None
     """Required. A gs:// folder of yours for Pathways' temporary files, which include compiled programs."""
     elastic_slices: int = Field(0, ge=0, le=1024)

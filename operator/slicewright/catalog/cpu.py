@@ -1,4 +1,4 @@
-"""CPU machine types, read from their names: series, class and vCPU count."""
+"""Derives CPU machine types from their names, which give the series, the class and the vCPU count."""
 
 import re
 

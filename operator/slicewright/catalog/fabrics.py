@@ -17,7 +17,7 @@ NVLINK_CHANNELS = "compute-domain-default-channel.nvidia.com"
 class Mount:
     name: str
     path: str
-    host_path: str = ""  # none: a folder that only the pod's containers share
+    host_path: str = ""  # empty for a folder that only the pod's containers share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class Sidecar:
 
 @dataclass(frozen=True, kw_only=True)
 class Link:
-    """One fast network of a machine."""
+    """Describes one fast network of a machine."""
 
     name: str
     nics: int = 0

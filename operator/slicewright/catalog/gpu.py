@@ -95,7 +95,7 @@ BY_MACHINE_TYPE_ONLY = (
 
 
 def mig_slices(accelerator: str, partition_size: str) -> int:
-    """How many partitions such as `1g.5gb` one GPU yields; 1 if the text is no MIG profile."""
+    """Returns how many partitions such as `1g.5gb` one GPU yields, or 1 if the text is not a MIG profile."""
     profile = re.match(r"([1-7])g\.([0-9]{1,4})gb", partition_size)
     if profile is None:
         return 1

@@ -20,10 +20,10 @@ def default_iops(gib: int) -> int:
 
 
 def throughput_range(iops: int) -> range:
-    """In MiB/s."""
+    """Returns the throughputs, in MiB/s, that a disk with these IOPS may have."""
     return range(max(140, math.ceil(iops / 256)), min(2400, iops // 4) + 1)
 
 
 def gibibytes(disk: Hyperdisk) -> int:
-    """Rounded up, as the disk driver does. Raises ValueError."""
+    """Returns the size in GiB, rounded up as the disk driver does. Raises ValueError if the size is malformed."""
     return math.ceil(quantity(disk.size) / GIB)

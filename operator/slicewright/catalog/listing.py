@@ -1,4 +1,4 @@
-"""The catalog as rows, for `slicewright accelerators`."""
+"""Lists the catalog as table rows for `slicewright accelerators`."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -16,9 +16,9 @@ type Row = dict[str, Any]
 
 
 def rows(names: Iterable[str] = ()) -> list[Row]:
-    """One row for a sized name or a machine type, every size for a family, and an overview for no names.
+    """Returns one row for a sized name or machine type, every size for a family, and an overview if given no names.
 
-    Raises ValueError, with a line for each, if the catalog lacks any of the names.
+    Raises ValueError if the catalog lacks any of the names. The message has a line for each such name.
     """
     found: list[Row] = []
     problems: list[str] = []
@@ -44,7 +44,7 @@ def _overview() -> list[Row]:
 
 
 def _family(label: str, *, every_size: bool) -> Iterator[Row]:
-    """Sized names first, then the machine types that none of them means."""
+    """Yields a row for each sized name of the family, and then for each machine type that those rows do not show."""
     stem = "v3" if label == "tpu-v3-device" else short_name(label)
     if label in GPUS:
         counts, per_chip = sorted({host.chips for host in machines(label)}), 1

@@ -21,7 +21,7 @@ def machine(name: str) -> Machine | None:
 
 
 def machines(accelerator: str) -> tuple[Machine, ...]:
-    """The machine types that carry a GKE label value, fewest chips first."""
+    """Returns the machine types that have this GKE accelerator label, those with the fewest chips first."""
     return FAMILIES[accelerator].machines if accelerator in FAMILIES else ()
 
 

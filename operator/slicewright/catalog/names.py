@@ -1,4 +1,4 @@
-"""Reading `spec.accelerator`: what a name says, or what was probably meant."""
+"""Parses `spec.accelerator`, and suggests a correction for a name that is not known."""
 
 import math
 import re
@@ -36,7 +36,7 @@ def identify(text: str) -> Named | Refusal:
             return _tpu_slice(family, stem, size) if isinstance(family, Tpu) else _gpu_host(family, stem, size)
         if cpu_machine(stem) and size.isdigit():
             return _unknown(name, f"Use accelerator {stem} and set nodes to {size}.")
-        # Checked before new labels: tpu-v6e-16 looks like one, but would wait for ever.
+        # This comes before the check for new labels: tpu-v6e-16 looks like one, but its job would wait for ever.
         if family := _BY_NAME.get(stem) or _SHORT.get(re.sub(r"^(tpu|nvidia)-", "", stem)):
             meant = identify(f"{family.name}-{size}")
             if isinstance(meant, Refusal):
@@ -80,7 +80,7 @@ def _gpu_host(gpu: Gpu, stem: str, size: str) -> Named | Refusal:
 
 
 def _new_hardware(name: str) -> Named | None:
-    """A name that Google may have introduced since this table was written."""
+    """Returns the hardware for a name that Google may have introduced since the catalog was written, or None."""
     if not _LABEL_VALUE.fullmatch(name):
         return None
     if match := _NEW_MACHINE.fullmatch(name):
@@ -102,7 +102,7 @@ def _new_hardware(name: str) -> Named | None:
 
 
 def _siblings(name: str) -> list[str]:
-    """The accelerator machine types of the same series and class."""
+    """Returns the accelerator machine types that have the same series and class as this name."""
     return sorted(
         (other for other in ACCELERATOR_MACHINES if other.split("-")[:2] == name.split("-")[:2]),
         key=lambda other: (ACCELERATOR_MACHINES[other].chips, ACCELERATOR_MACHINES[other].cpus),

@@ -1,4 +1,4 @@
-"""Whether a TPU can form a shape, and on which hosts."""
+"""Decides whether a TPU can form a slice shape, and on which machine types."""
 
 import math
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ def _broken_rule(tpu: Tpu, shape: Shape) -> str | None:
 
 
 def shape_problem(accelerator: str, shape: Shape) -> Refusal | None:
-    """Why no cluster can have this slice. Hardware that the catalog lacks gets the benefit of the doubt."""
+    """Returns why no cluster can have this slice, or None. Hardware that the catalog lacks may have any shape."""
     if accelerator in GPUS:
         return invalid_topology(
             f"{GPUS[accelerator].name} is a GPU, and only TPUs have a topology.",
@@ -69,7 +69,7 @@ def shape_problem(accelerator: str, shape: Shape) -> Refusal | None:
 
 
 def slice_machines(accelerator: str, shape: Shape) -> tuple[Machine, ...]:
-    """The machine types that can form the shape. Hosts of 4 chips come first, and only they can be joined."""
+    """Returns the machine types that can form the shape. Only 4-chip hosts, listed first, form multi-host slices."""
     tpu = TPUS.get(accelerator)
     if tpu is None or _broken_rule(tpu, shape):
         return ()

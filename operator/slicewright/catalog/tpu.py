@@ -127,7 +127,7 @@ TPUS = {tpu.label: tpu for tpu in _ALL}
 
 
 def _cube_shapes(cubes: int) -> Iterator[Shape]:
-    """The shapes of this many cubes whose sides do not decrease, the longest first."""
+    """Yields the shapes of this many cubes whose sides do not decrease, the longest shape first."""
     for a in range(1, math.isqrt(cubes) + 1):
         for b in range(a, math.isqrt(cubes // a) + 1):
             c, rest = divmod(cubes, a * b)
@@ -136,7 +136,7 @@ def _cube_shapes(cubes: int) -> Iterator[Shape]:
 
 
 def shapes_of(tpu: Tpu, chips: int) -> tuple[Shape, ...]:
-    """The shapes with this many chips, leaving out those that only reorder another's sides."""
+    """Returns the shapes that have this many chips, except those that only reorder the sides of another."""
     cubes, rest = divmod(chips, CUBE_CHIPS)
     joined = _cube_shapes(cubes) if not rest and 0 < cubes <= tpu.max_cubes else ()
     return (*(shape for shape in tpu.small if math.prod(shape) == chips), *joined)
@@ -144,14 +144,14 @@ def shapes_of(tpu: Tpu, chips: int) -> tuple[Shape, ...]:
 
 @cache
 def sizes(label: str) -> tuple[int, ...]:
-    """Every chip count that a slice can have, in rising order."""
+    """Returns every chip count that a slice of this TPU can have, in ascending order."""
     tpu = TPUS[label]
     joined = (cubes * CUBE_CHIPS for cubes in range(1, tpu.max_cubes + 1))
     return (*map(math.prod, tpu.small), *(chips for chips in joined if shapes_of(tpu, chips)))
 
 
 def default_shape(accelerator: str, chips: int) -> Shape:
-    """The shape that a sized name means when no cluster says otherwise, or nothing."""
+    """Returns the shape that a sized name means unless the cluster has another, or an empty tuple if there is none."""
     tpu = TPUS.get(accelerator)
     if tpu is None or not (shapes := shapes_of(tpu, chips)):
         return ()
@@ -159,7 +159,7 @@ def default_shape(accelerator: str, chips: int) -> Shape:
 
 
 def single_host_shape(machine: Machine) -> Shape:
-    """The shape of a slice that is just this host, or nothing if it cannot stand alone."""
+    """Returns the shape of a slice of just this host, or an empty tuple if the host cannot be a slice by itself."""
     return default_shape(machine.accelerator, machine.chips)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 
 class Memo:
-    """Results that hold for as long as their owner is unchanged. Thousands of jobs ask the same questions."""
+    """Caches results while its owner is unchanged, since thousands of jobs need the same ones."""
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}

@@ -1,4 +1,4 @@
-"""Laying one object over another."""
+"""Merges and patches Kubernetes objects."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _MERGE_KEYS = dict.fromkeys(
 
 
 def overlay(base: Any, patch: Any, field: str = "") -> Any:
-    """A strategic merge of a pod template, with `null` and `$patch` as in kubectl. Changes neither argument."""
+    """Returns a strategic merge of pod templates, with `null` and `$patch` as in kubectl. Neither argument changes."""
     if isinstance(patch, dict):
         kept = dict(base) if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
         for key, value in patch.items():
@@ -36,7 +36,7 @@ def overlay(base: Any, patch: Any, field: str = "") -> Any:
         if _directs(item, "delete"):
             items.pop(name, None)
         elif item != {"$patch": "replace"}:
-            # A volume has one source, and a variable one value: the newer drops the older.
+            # A volume has one source and a variable has one value, so a different one replaces the old entry.
             whole = field in ("volumes", "env") and not item.keys() <= items.get(name, {}).keys()
             items[name] = overlay(None if whole else items.get(name), item)
     return list(items.values())
@@ -47,5 +47,5 @@ def _directs(value: object, directive: str) -> bool:
 
 
 def replacing(old: Json | None, new: Json) -> Json:
-    """A merge patch that turns one flat map into another."""
+    """Returns a merge patch that turns the flat map `old` into `new`."""
     return dict.fromkeys(old or ()) | new

@@ -8,12 +8,12 @@ type Json = dict[str, Any]
 
 
 def digest(value: object, length: int = 12) -> str:
-    """A hash that is stored in the cluster, so its recipe must never change."""
+    """Returns a short hash of the value. Such hashes are stored in the cluster, so the algorithm must never change."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:length]
 
 
 def key_of(obj: Json) -> str:
-    """`namespace/name`, or the name alone for a cluster-scoped object."""
+    """Returns `namespace/name`, or the name alone for a cluster-scoped object."""
     meta = obj["metadata"]
     return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
 

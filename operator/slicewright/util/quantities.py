@@ -13,7 +13,7 @@ _UNITS = {unit + "i": Decimal(1024) ** power for power, unit in enumerate("KMGTP
 
 
 def quantity(value: object) -> float:
-    """A resource quantity as a number. Raises ValueError if it is not one."""
+    """Returns a resource quantity as a number. Raises ValueError if the value is not a quantity."""
     match = _QUANTITY.fullmatch(str(value).strip())
     if not match:
         raise ValueError(f"{excerpt(repr(value), 40)} is not a quantity")

@@ -1,4 +1,4 @@
-"""Label selectors, node affinity terms and tolerations: reading them and testing them."""
+"""Parses and evaluates label selectors, node affinity terms and tolerations."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ def term(key: str, operator: str, values: Iterable[str] = ()) -> Json:
 
 
 def parse_selector(text: str) -> Json:
-    """A selector as kubectl takes it, in the form that objects hold. Raises ValueError."""
+    """Converts a selector in kubectl's syntax to a LabelSelector. Raises ValueError if it is malformed."""
     terms = []
     for part in re.split(r",(?![^(]*\))", text) if text.strip() else ():
         found = [(operator, match) for operator, form in _FORMS.items() if (match := form.fullmatch(part))]
@@ -42,7 +42,7 @@ def satisfies(labels: Mapping[str, str], terms: Iterable[Json]) -> bool:
 
 
 def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
-    """As in Kueue, no selector at all selects nothing."""
+    """Returns whether the selector matches the labels. As in Kueue, a missing selector matches nothing."""
     if selector is None:
         return False
     wanted = selector.get("matchLabels") or {}

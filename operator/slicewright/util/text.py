@@ -7,7 +7,7 @@ _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
 def excerpt(text: str, limit: int = 300) -> str:
-    """Someone else's text as one bounded line that is safe on a terminal."""
+    """Returns untrusted text as a single line of limited length that is safe to print on a terminal."""
     line = _CONTROLS.sub(" ", text[: limit * 4]).strip()
     return line if len(line) <= limit else line[: limit - 3] + "..."
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def seconds(timestamp: str | None) -> float:
-    """Seconds since the epoch; 0 for no time."""
+    """Returns the timestamp as seconds since the epoch, or 0 if there is none."""
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
 
 

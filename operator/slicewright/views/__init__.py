@@ -1,1 +1,1 @@
-"""The only place where cluster objects become typed values. A view keeps just the fields that decisions need."""
+"""Converts cluster objects into typed values, called views. A view keeps only the fields that decisions need."""

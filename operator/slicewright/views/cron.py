@@ -11,7 +11,7 @@ from slicewright.views.watched import WatchedKind
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Cron:
-    sample: Job  # the template's spec under the schedule's own metadata, to be judged as any job is
+    sample: Job  # the template's spec with the cron job's own name, so that it can be validated like any job
     timing: Timing
     template_metadata: Json
     status: CronStatus
@@ -20,11 +20,11 @@ class Cron:
 def read_cron(obj: Json) -> Cron:
     template = obj["spec"]["jobTemplate"]
     metadata = template.get("metadata") or {}
-    marks = {name: metadata.get(name) or {} for name in ("labels", "annotations")}
+    job_metadata = {name: metadata.get(name) or {} for name in ("labels", "annotations")}
     return Cron(
-        sample=read_job({"metadata": obj["metadata"] | marks, "spec": template["spec"]}),
+        sample=read_job({"metadata": obj["metadata"] | job_metadata, "spec": template["spec"]}),
         timing=Timing.model_validate({name: value for name, value in obj["spec"].items() if name != "jobTemplate"}),
-        template_metadata=marks,
+        template_metadata=job_metadata,
         status=CronStatus.model_validate(obj.get("status") or {}),
     )
 

@@ -10,7 +10,7 @@ from slicewright.util.times import seconds
 from slicewright.views.watched import WatchedKind
 
 _JOBSET_IN_NAME = re.compile(r".*-[0-9a-f]{5}-\d+(?=$|-(?:worker|pathways-head)-\d)")
-_TELLING_EVENTS = frozenset(
+_RELEVANT_REASONS = frozenset(
     {"FailedCreate", "JobCreationFailed", "FailedMount", "FailedAttachVolume", "ProvisioningFailed", "FailedScaleUp"}
 )
 
@@ -29,8 +29,8 @@ class WarningEvent:
 def read_warning_event(obj: Json) -> WarningEvent | None:
     target = obj.get("involvedObject") or {}
     jobset = _JOBSET_IN_NAME.match(target.get("name", ""))
-    # Exclusive placement refuses a slice's other pods until its first is bound, which is no fault.
-    if not jobset or obj.get("reason") not in _TELLING_EVENTS or 'vpod.kb.io" denied' in obj.get("message", ""):
+    # Exclusive placement rejects a slice's other pods until its first pod is bound, which is not a fault.
+    if not jobset or obj.get("reason") not in _RELEVANT_REASONS or 'vpod.kb.io" denied' in obj.get("message", ""):
         return None
     return WarningEvent(
         jobset=f"{target.get('namespace')}/{jobset[0]}",

@@ -1,4 +1,4 @@
-"""What GKE's API says about a cluster, reduced to what the inventory needs."""
+"""The parts of GKE's description of a cluster that the inventory needs."""
 
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +24,7 @@ class Pool:
     capacity: Capacity = Capacity.ON_DEMAND
     preemptible: bool = False
     queued: bool = False
-    reservation: str = ""  # a name or a path
+    reservation: str = ""  # made by node auto-provisioning, which may delete it again
     autoscaled: bool = False
     provisioned: bool = False  # made by auto-provisioning, so it comes and goes
     max_nodes: int = 0  # of the whole pool, over all its zones
@@ -43,7 +43,7 @@ class GkeCluster:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class GoogleProblem:
-    """Why Google gave no answer. The text is stable, since it is copied into jobs' status."""
+    """Says why a call to Google failed. The text is stable, since it is copied into the status of jobs."""
 
     cause: str  # PermissionDenied, ApiDisabled, ClusterNotFound, NoCredentials, RateLimited or Unavailable
     message: str
@@ -59,7 +59,7 @@ def encode_gke_answer(answer: GkeCluster) -> str:
 
 
 def decode_gke_answer(text: str) -> GkeCluster | None:
-    """Returns None for a damaged text. It is only a copy, which the next answer from GKE replaces."""
+    """Returns None if the text is damaged. That is harmless, as the next answer from GKE replaces the stored copy."""
     try:
         return _STORED.validate_json(text)
     except ValidationError:

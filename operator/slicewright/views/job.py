@@ -57,7 +57,7 @@ class Job:
         return self.parsed.spec
 
     def status(self) -> JobStatus:
-        """A copy that the caller may change."""
+        """Returns a copy of the status, which the caller may change."""
         return JobStatus.model_validate_json(self.status_json)
 
     def progress(self) -> Progress:
@@ -65,7 +65,7 @@ class Job:
 
 
 class Progress(NamedTuple):
-    """The few fields of a status that loops over thousands of jobs need. Reading them skips validation."""
+    """Holds the few status fields that loops over thousands of jobs need. They are read without validation."""
 
     phase: str
     reason: str
@@ -88,7 +88,7 @@ def read_progress(status: Json) -> Progress:
 
 
 class JobSummary(NamedTuple):
-    """A job as the commands need it when they look at every job in the cluster."""
+    """Holds the fields of a job that commands need when they list every job in the cluster."""
 
     key: str
     name: str
@@ -112,13 +112,13 @@ def read_summary(obj: Json) -> JobSummary:
     )
 
 
-def _too_deep(value: object, room: int = MAX_DEPTH) -> bool:
+def _too_deep(value: object, levels_left: int = MAX_DEPTH) -> bool:
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return room < 0 or any(_too_deep(child, room - 1) for child in children)
+    return levels_left < 0 or any(_too_deep(child, levels_left - 1) for child in children)
 
 
 def _encode(spec: object) -> bytes:
-    """The spec as JSON, or past the limits a JSON string that says which."""
+    """Returns the spec as JSON. If the spec exceeds a limit, returns a JSON string that names the limit."""
     if _too_deep(spec):
         return orjson.dumps(f"The spec is nested more than {MAX_DEPTH} levels deep.")
     encoded = orjson.dumps(spec, option=orjson.OPT_SORT_KEYS)
@@ -128,7 +128,7 @@ def _encode(spec: object) -> bytes:
 
 
 def compact(encoded: bytes) -> bytes:
-    """orjson leaves spare room at the end of what it returns."""
+    """Returns a copy of the bytes without the unused memory that orjson allocates after its output."""
     return bytes(memoryview(encoded))
 
 

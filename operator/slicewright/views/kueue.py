@@ -44,7 +44,7 @@ class Flavor(Owned):
 
     @property
     def topology_labels(self) -> dict[str, str]:
-        """The node labels that confine the flavor's jobs to one shape, pool, slice or block."""
+        """Returns the node labels that confine the flavor's jobs to one shape, pool, slice or block."""
         return {key: value for key, value in sorted(self.node_labels.items()) if labels.is_topology_label(key)}
 
 
@@ -70,7 +70,7 @@ class ClusterQueue(Owned):
     policy: tuple[str, str]  # queueing strategy and preemption
     cohort: str = ""
     stopped: str = ""
-    inactive: str = ""  # Kueue's words for why
+    inactive: str = ""  # Kueue's message on why the queue is inactive
 
 
 def read_cluster_queue(obj: Json) -> ClusterQueue:

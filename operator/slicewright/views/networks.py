@@ -9,7 +9,7 @@ from slicewright.views.watched import WatchedKind, exists
 
 
 def read_network(obj: Json) -> str | None:
-    """The name of the GKENetworkParamSet, for a working network that hands a whole NIC to a pod."""
+    """Returns the name of the Network's GKENetworkParamSet, or None unless it works and gives a pod a whole NIC."""
     spec = obj.get("spec") or {}
     if spec.get("type") != "Device" or conditions(obj).get("Ready", {}).get("status") == "False":
         return None
@@ -24,7 +24,7 @@ class Installer:
     version: str = ""  # of its NCCL plugin
 
 
-# Known by name or by image, since either may have been changed.
+# An installer is recognised by its name or by its image, since either may have been changed.
 _ROLES = {
     "nccl-tcpxo-installer": re.compile("nccl-tcpxo-|nccl-fastrak-|gpudirect-tcpxo/nccl-plugin"),
     "nccl-tcpx-installer": re.compile("nccl-tcpx-|gpudirect-tcpx/nccl-plugin"),

@@ -1,4 +1,4 @@
-"""The view of a Node. It leaves out heartbeats and images, so that they wake nothing."""
+"""The view of a Node. It leaves out heartbeats and images, so that changes to them trigger no reconcile."""
 
 import math
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ class Node:
     labels: Mapping[str, str]
     taints: tuple[Taint, ...] = ()  # without those that come and go with the node's health
     allocatable: Mapping[str, float]
-    installed: int = 0  # chips, the broken ones too
+    installed: int = 0  # the number of chips, including broken ones
     ready: bool = True
     cordoned: bool = False
 
@@ -42,7 +42,7 @@ class Node:
 
 
 def read_taints(taints: list[Json] | None) -> tuple[Taint, ...]:
-    """The taints that keep pods away."""
+    """Returns the taints that keep pods off a node, which excludes those with PreferNoSchedule."""
     return tuple(
         Taint(key=intern(taint["key"]), value=intern(taint.get("value", "")), effect=intern(taint["effect"]))
         for taint in taints or ()

@@ -1,4 +1,4 @@
-"""Views of what a job gives rise to: its JobSet, Workload, pods and their warnings."""
+"""The view of a job's pod, and helpers that count the chips that a pod requests."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def accelerator_chips(pod: Json) -> int:
 
 
 def pod_chips(pod: Json) -> int:
-    """Its TPU chips or GPUs, or if it has none its CPUs."""
+    """Returns the number of TPU chips or GPUs that a pod requests, or its CPUs if it requests neither."""
     requests = [each.get("resources", {}).get("requests", {}) for each in pod["spec"]["containers"]]
     return chips_among({name: sum(quantity(each.get(name, 0)) for each in requests) for name in set().union(*requests)})
 
@@ -61,7 +61,7 @@ class Pod:
     waiting: tuple[str, str, str] | None = None  # a container's reason, image and message
     exit: Exit | None = None  # the first container to fail
     main_done: bool = False
-    # Set as events come in, since the order of ends tells a cause from its effects.
+    # These are set as watch events arrive, since the order in which pods end tells a cause from its effects.
     failed_version: int = 0
     deleted_version: int = 0
     interrupted: bool = False  # told to stop while it worked, so exit code 0 does not mean that it finished
@@ -69,7 +69,7 @@ class Pod:
 
     @property
     def stopped(self) -> bool:
-        """Or told to stop."""
+        """Returns whether the pod has failed, or has been told to stop by a deletion or a disruption."""
         return bool(self.deleted or self.disruption) or self.phase == "Failed"
 
     @property
@@ -79,8 +79,8 @@ class Pod:
 
 def read_pod(obj: Json) -> Pod | None:
     meta, spec, status = obj["metadata"], obj["spec"], obj.get("status") or {}
-    marks, found = meta.get("labels") or {}, conditions(obj)
-    if labels.JOB_UID not in marks or not marks.get(labels.RESTART, "").isdecimal():
+    pod_labels, found = meta.get("labels") or {}, conditions(obj)
+    if labels.JOB_UID not in pod_labels or not pod_labels.get(labels.RESTART, "").isdecimal():
         return None
     sidecars = {each["name"] for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"}
     exits, waiting, main_done = [], None, False
@@ -97,11 +97,11 @@ def read_pod(obj: Json) -> Pod | None:
     return Pod(
         name=meta["name"],
         uid=meta["uid"],
-        owner=intern(marks[labels.JOB_UID]),
-        jobset=intern(marks.get(labels.JOBSET_NAME, "")),
-        restart=int(marks[labels.RESTART]),
-        group=intern(marks.get("batch.kubernetes.io/job-name", "")),
-        role=intern(marks.get(labels.REPLICATED_JOB, "")),
+        owner=intern(pod_labels[labels.JOB_UID]),
+        jobset=intern(pod_labels.get(labels.JOBSET_NAME, "")),
+        restart=int(pod_labels[labels.RESTART]),
+        group=intern(pod_labels.get("batch.kubernetes.io/job-name", "")),
+        role=intern(pod_labels.get(labels.REPLICATED_JOB, "")),
         node=spec.get("nodeName", ""),
         sent_to=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
         chips=pod_chips(obj),

@@ -1,4 +1,4 @@
-"""Views of the storage and networks that pods may need."""
+"""Views of PersistentVolumeClaims, PersistentVolumes, StorageClasses and CSI drivers."""
 
 import re
 from dataclasses import dataclass
@@ -36,20 +36,20 @@ class Claim:
     deleting: bool = False
     node: str = ""  # where the scheduler wants its disk
     identity: DiskIdentity | None = None  # of a pod's claim for a retained disk
-    provisions_disk: bool = False  # we made it, to have a retained disk made
+    provisions_disk: bool = False  # Slicewright created this claim to provision a retained disk
     scratch_of: str = ""  # the uid of the pod whose scratch disk it has
 
 
 def read_claim(obj: Json) -> Claim | None:
     meta, spec = obj["metadata"], obj["spec"]
-    marks, storage_class = meta.get("labels") or {}, spec.get("storageClassName") or ""
+    own_labels, storage_class = meta.get("labels") or {}, spec.get("storageClassName") or ""
     ours = kinds.is_ours(obj) and storage_class.startswith(CLASS_PREFIX)
     pod: Json = next((ref for ref in meta.get("ownerReferences") or () if ref["kind"] == "Pod"), {})
     source, rank, identity = spec.get("dataSourceRef") or {}, _RANK_IN_POD_NAME.search(pod.get("name", "")), None
     phase = (obj.get("status") or {}).get("phase", "Pending")
-    scratch = ours and VOLUME_LABEL in marks and not source and phase == "Bound"
+    scratch = ours and VOLUME_LABEL in own_labels and not source and phase == "Bound"
     if ours and rank and source.get("apiGroup") == labels.GROUP:
-        identity = DiskIdentity(meta["namespace"], marks[labels.JOB], marks[VOLUME_LABEL], rank[1])
+        identity = DiskIdentity(meta["namespace"], own_labels[labels.JOB], own_labels[VOLUME_LABEL], rank[1])
     elif pod and not scratch:
         return None
     return Claim(
@@ -72,14 +72,14 @@ def read_claim(obj: Json) -> Claim | None:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Disk:
-    """A PersistentVolume."""
+    """The view of a PersistentVolume."""
 
     name: str
     uid: str = ""
     driver: str = DISK_DRIVER
     storage_class: str = ""
     size: float = 0
-    zones: frozenset[str] = frozenset()  # none: it can be reached from anywhere
+    zones: frozenset[str] = frozenset()  # empty if the disk can be reached from any zone
     holder: str = ""  # the uid of the claim that has it, or had it last
     bound: bool = False
     identity: DiskIdentity | None = None
@@ -88,8 +88,8 @@ class Disk:
 
 def read_disk(obj: Json) -> Disk | None:
     meta, spec = obj["metadata"], obj["spec"]
-    marks, claim = meta.get("labels") or {}, spec.get("claimRef") or {}
-    identity = disk_identity(marks)
+    own_labels, claim = meta.get("labels") or {}, spec.get("claimRef") or {}
+    identity = disk_identity(own_labels)
     storage_class = spec.get("storageClassName", "")
     scratch = (
         storage_class.startswith(CLASS_PREFIX)
@@ -97,7 +97,7 @@ def read_disk(obj: Json) -> Disk | None:
         and not claim.get("name", "").endswith(PROVISIONING_SUFFIX)
     )
     bound = (obj.get("status") or {}).get("phase") == "Bound"
-    # Only a scratch disk that we may have to release is of interest.
+    # A scratch disk matters only if the operator may have to release it.
     if "deletionTimestamp" in meta or (scratch and not (bound and spec["persistentVolumeReclaimPolicy"] == "Delete")):
         return None
     terms = (spec.get("nodeAffinity") or {}).get("required", {}).get("nodeSelectorTerms", ())

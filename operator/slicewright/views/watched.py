@@ -1,4 +1,4 @@
-"""Describes a kind that is watched, and an object of it that could not be read."""
+"""Describes the kinds that the operator watches, and objects of those kinds that cannot be read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from slicewright.util.text import excerpt
 
 @dataclass(frozen=True, eq=False)
 class WatchedKind[V]:
-    """`read` keeps only what decisions need, so that no other change wakes them. It returns None to skip an object."""
+    """`read` returns an object's view, or None to skip it. Changes to fields outside the view trigger no reconcile."""
 
     resource: Resource
     read: Callable[[Json], V | None]
@@ -22,14 +22,14 @@ class WatchedKind[V]:
     def view(self, obj: Json) -> V | Unreadable | None:
         try:
             return self.read(obj)
-        # Anyone may write an object, so whatever it makes a reader raise must stop with that object.
+        # Anyone may write an object, so an error in reading one must not affect the others.
         except Exception as error:
             return _unreadable(self.resource, obj, error)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Unreadable:
-    """An object that exists and whose content makes no sense. Its metadata still tells whose it is."""
+    """Describes an object that exists but cannot be parsed. Its metadata still identifies its owner."""
 
     resource: Resource
     key: str
@@ -51,7 +51,7 @@ class UnreadableObject(Exception):
 
 
 class DamagedObject(ValueError):
-    """A reader raises this to name what is wrong with an object, in words for its owner."""
+    """A `read` function raises this to say what is wrong with an object, in a message meant for the object's owner."""
 
 
 def _unreadable(resource: Resource, obj: Json, error: Exception) -> Unreadable:
@@ -77,5 +77,5 @@ def _unreadable(resource: Resource, obj: Json, error: Exception) -> Unreadable:
 
 
 def exists(_: Json) -> bool:
-    """The reader of a kind of which only the names matter."""
+    """Serves as the `read` function of a kind for which only the objects' names matter."""
     return True

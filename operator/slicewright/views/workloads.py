@@ -22,7 +22,7 @@ class Workload:
     created: float = 0
     usage: Mapping[str, int] = field(default_factory=dict)  # chips reserved, by flavor
     hosts: tuple[str, ...] = ()  # the host names that Kueue chose
-    pending: str = ""  # Kueue's words for why there is no quota
+    pending: str = ""  # Kueue's message on why no quota is reserved
     checks: tuple[tuple[str, str], ...] = ()  # name and message of those not ready
     admitted: bool = False
     evicted: bool = False
@@ -33,7 +33,7 @@ class Workload:
 
 
 def _hosts(assignment: Json) -> Iterator[str]:
-    """Kueue stores names that are alike as a shared prefix and suffix around their roots."""
+    """Yields the assigned host names. Kueue stores similar names as a shared prefix and suffix and a list of roots."""
     for part in assignment["slices"] if labels.HOSTNAME in assignment.get("levels", ()) else ():
         values = part["valuesPerLevel"][-1]
         names = values.get("individual") or {"roots": [values["universal"]]}
