@@ -45,7 +45,7 @@ class _Main(click.Group):
         except click.exceptions.NoArgsIsHelpError:
             raise
         except click.UsageError as error:
-            # Click would put three lines of usage before the one that matters.
+            # Click would print three lines of usage before the error.
             words = error.format_message()
             raise Problem(f"{words} See: {(error.ctx or ctx).command_path} --help", error.exit_code) from None
 

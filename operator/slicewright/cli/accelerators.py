@@ -1,4 +1,4 @@
-"""`slicewright accelerators`: the catalog, with no cluster."""
+"""`slicewright accelerators`, which shows the catalog and needs no cluster."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""What the commands share: kubectl's flags, exit codes, and running the client."""
+"""Helpers that the commands share: kubectl's flags, exit codes, and running the client."""
 
 import gc
 import re
@@ -37,7 +37,7 @@ def _remember(ctx: click.Context, param: click.Parameter, value: str | None) -> 
 
 
 def cluster_options[F: Callable[..., Any]](command: F) -> F:
-    """As with kubectl, these may come before the command's name or after it."""
+    """Adds kubectl's connection flags. As with kubectl, they may come before or after the command's name."""
     for names, metavar, text in (
         (["--kubeconfig"], "FILE", "Default: $KUBECONFIG, then ~/.kube/config."),
         (["--context"], "NAME", "The kubeconfig context."),
@@ -69,7 +69,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
 
 
 class JobName(click.ParamType):  # type: ignore[type-arg]
-    """Also takes `ajob/NAME`, as kubectl prints it."""
+    """A job's name, which may also be written as kubectl prints it: `ajob/NAME`."""
 
     name = "name"
 
@@ -86,12 +86,12 @@ class JobName(click.ParamType):  # type: ignore[type-arg]
 
 
 def load_client() -> None:
-    """Imports the client quickly, for a process that is ours alone."""
+    """Imports the client quickly. It changes interpreter-wide settings, so only the command line may call it."""
     if "slicewright.client" in sys.modules:
         return
     import importlib.util
 
-    # These two packages import all their parts, the blocking client too. Unrun, they still find the two that we use.
+    # Running these two packages imports all their parts. Registered but not run, they still find the two that we use.
     for name in ("kubernetes", "kubernetes.aio"):
         if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -127,7 +127,7 @@ def run[T](
 
 
 def invocation(verb: str, name: str = "") -> str:
-    """A command to suggest, as this user would have to type it."""
+    """Returns a command line to suggest to the user, with the connection flags that the user gave."""
     import shlex
 
     options = {"--kubeconfig": "kubeconfig", "--context": "context", "-n": "namespace"}

@@ -27,7 +27,7 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 
 def for_kubectl() -> None:
-    """kubectl runs this as `kubectl_complete-ajob`, with the words typed so far."""
+    """Prints completions. kubectl runs this as `kubectl_complete-ajob`, with the words typed so far."""
     from click.shell_completion import ShellComplete
 
     from slicewright.cli import main

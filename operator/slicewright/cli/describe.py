@@ -1,4 +1,4 @@
-"""`slicewright describe`: one job on one screen."""
+"""`slicewright describe`, which shows one job on one screen."""
 
 import shlex
 import time
@@ -105,8 +105,8 @@ def _attempts(job: Job, now: float, whole: bool) -> Iterator[str]:
 def _timeline(attempt: Attempt, job: Job, now: float) -> str:
     from slicewright.util.times import seconds
 
-    marks = (("queued", attempt.queued_at), ("starting", attempt.admitted_at), ("running", attempt.started_at))
-    steps = [(word, seconds(moment)) for word, moment in marks if moment]
+    milestones = (("queued", attempt.queued_at), ("starting", attempt.admitted_at), ("running", attempt.started_at))
+    steps = [(word, seconds(moment)) for word, moment in milestones if moment]
     ends = [*(moment for _, moment in steps[1:]), seconds(attempt.ended_at) or now]
     parts = [f"{word} {span(end - start)}" for (word, start), end in zip(steps, ends, strict=True)]
     if attempt.outcome:
@@ -118,7 +118,7 @@ def _timeline(attempt: Attempt, job: Job, now: float) -> str:
 
 
 def _state(pod: Member) -> tuple[str, str]:
-    """The pod's phase, and a word on what holds it up or ended it."""
+    """Returns the pod's phase, and a short reason for why the pod is waiting or has ended."""
     from slicewright.views.pods import read_pod
 
     view = read_pod(pod.raw)
@@ -136,7 +136,7 @@ def _slices(members: list[Member], whole: bool) -> Iterator[str]:
         groups["Head" if pod.rank is None else f"Slice {pod.slice}"].append(pod)
     states = {pod.uid: _state(pod) for pod in members}
     usual = next(iter(Counter(states.values()).most_common(1)), (None, 0))[0]
-    # On a large job the odd ones out are what the reader is looking for.
+    # In a large job, the reader is looking for the pods whose state differs from the rest.
     few = whole or len(members) <= _MOST_PODS
     odd = [pod.uid for pod in members if few or states[pod.uid] != usual][: None if whole else _MOST_PODS]
     names = sorted(groups, key=lambda name: not any(pod.uid in odd for pod in groups[name]))

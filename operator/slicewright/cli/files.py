@@ -27,7 +27,7 @@ _MOST_ALIASED = 200_000
 
 
 class _Loader(Composer, yaml.CSafeLoader):
-    """libyaml's parser, with limits on depth and on aliases, and like kubectl no key twice."""
+    """Loads YAML with libyaml's parser. It limits depth and aliases and, like kubectl, rejects duplicate keys."""
 
     def __init__(self, stream: bytes) -> None:
         yaml.CSafeLoader.__init__(self, stream)
@@ -77,7 +77,7 @@ def _read(path: str, limit: int) -> bytes:
 
 
 def objects(path: str, limit: int) -> Iterator[Json]:
-    """From YAML or JSON, in several documents or in a List."""
+    """Yields the Kubernetes objects in a YAML or JSON file, which may hold several documents or a List."""
     try:
         documents = list(yaml.load_all(_read(path, limit), _Loader))
         documents = orjson.loads(orjson.dumps(documents, option=orjson.OPT_NON_STR_KEYS))
@@ -101,7 +101,7 @@ def objects(path: str, limit: int) -> Iterator[Json]:
 
 
 def jobs(paths: tuple[str, ...], *, skip_others: bool = False) -> list[Json]:
-    """Every job, checked before any is used. A folder stands for the YAML and JSON files in it."""
+    """Returns the jobs in the files, once all are validated. A folder stands for the YAML and JSON files in it."""
     found: dict[str, Json] = {}
     for path in (file for each in paths for file in _files(each)):
         for obj in objects(path, MOST_JOB_BYTES):
@@ -129,7 +129,7 @@ def _files(path: str) -> list[str]:
 
 
 def in_namespace(job: Json, default: str = "") -> Json:
-    """The job in its own namespace, else that of -n, else this default."""
+    """Returns the job with its namespace set: its own, or else the one from -n, or else `default`."""
     own, asked = job["metadata"].get("namespace"), given("namespace")
     if own and asked and own != asked:
         raise InvalidJob(f"The job is for namespace {own}, and -n says {asked}. Remove one of the two.")
@@ -148,7 +148,7 @@ def nodes(path: str) -> list[Json]:
 
 
 def variables(paths: tuple[str, ...], pairs: tuple[str, ...]) -> dict[str, str]:
-    """Later ones win. As with docker, a name alone takes its value from this shell."""
+    """Returns the variables from files and flags; later ones win. As in docker, a bare name takes the shell's value."""
     found: dict[str, str | None] = {}
     for path in paths:
         found |= _env_file(path)

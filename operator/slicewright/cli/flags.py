@@ -76,7 +76,7 @@ def job_flags[F: Callable[..., Any]](command: F) -> F:
 
 
 def manifests(flags: Json, *, skip_others: bool = False) -> list[tuple[Json, Json | None]]:
-    """Each job, with the ConfigMap of its source if it has one. Flags are laid over the jobs of a file."""
+    """Returns each job, with the ConfigMap of its source if it has one. Flags override what a file says."""
     from slicewright.api import kinds
     from slicewright.cli import files
     from slicewright.client.errors import InvalidJob
@@ -92,7 +92,7 @@ def manifests(flags: Json, *, skip_others: bool = False) -> list[tuple[Json, Jso
     metadata = {"labels": _pairs(flags.pop("labels"), "--label")} | ({"name": name} if name else {})
     patch = {"metadata": metadata, "spec": _spec(flags)}
     try:
-        jobs = [files.in_namespace(checked(_laid_over(job, patch))) for job in jobs]
+        jobs = [files.in_namespace(checked(_with_overrides(job, patch))) for job in jobs]
         if folder is None:
             return [(job, None) for job in jobs]
         from slicewright.client.source import pack
@@ -108,7 +108,7 @@ def manifests(flags: Json, *, skip_others: bool = False) -> list[tuple[Json, Jso
     return [source.attach(job) for job in jobs]
 
 
-def _laid_over(job: Json, patch: Json) -> Json:
+def _with_overrides(job: Json, patch: Json) -> Json:
     from slicewright.util.merge import overlay
 
     result: Json = overlay(job, patch)
@@ -177,7 +177,7 @@ def _command(words: tuple[str, ...]) -> list[str]:
 
 
 def _literal(value: str) -> str:
-    """The kubelet reads $$ as $, and $(NAME) as another variable."""
+    """Escapes a variable's value, since the kubelet reads $$ as $, and $(NAME) as another variable."""
     return value.replace("$", "$$") if "$$" in value or "$(" in value else value
 
 

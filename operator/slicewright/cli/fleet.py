@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from slicewright.diagnostics.capacity import CapacitySummary
 
 _BAR = 16
-# Each state has its own sign, so that the bars also read without colour.
+# Each state has its own symbol, so that the bars can be read without colour.
 _STATES = {"busy": ("█", "#", "blue"), "free": ("░", "-", "green"), "broken": ("x", "x", "red")}
 _STATES |= {"scalable": ("·", ".", "cyan")}
 
@@ -52,16 +52,16 @@ def capacity(names: tuple[str, ...], output: str | None) -> None:
     if output:
         terminal.dump(output, [asdict(each) | {"waiting": list(each.waiting)} for each in found])
     elif found:
-        click.echo("\n".join([*_picture(found), *_asides(seen)]))
+        click.echo("\n".join([*_chart(found), *_notes(seen)]))
     else:
         click.echo(
-            "\n".join([f"The cluster has no {'such ' if words else ''}hardware that a job could use.", *_asides(seen)])
+            "\n".join([f"The cluster has no {'such ' if words else ''}hardware that a job could use.", *_notes(seen)])
         )
     if seen.unread:
         click.echo(terminal.safe(f"This may be incomplete. {seen.gap}"), err=True)
 
 
-def _sign(state: str, times: int) -> str:
+def _symbol(state: str, times: int) -> str:
     fancy, plain, colour = _STATES[state]
     drawn = terminal.width() < sys.maxsize and "utf" in (sys.stdout.encoding or "").lower()
     return click.style((fancy if drawn else plain) * times, fg=colour)
@@ -76,10 +76,10 @@ def _bar(summary: CapacitySummary) -> str:
     # One broken slice in a thousand must still show.
     cells = {state: max(round(_BAR * amount / total), 1) for state, amount in amounts.items() if amount}
     cells[max(cells, key=lambda state: cells[state])] += _BAR - sum(cells.values())
-    return "".join(_sign(state, times) for state, times in cells.items())
+    return "".join(_symbol(state, times) for state, times in cells.items())
 
 
-def _picture(found: list[CapacitySummary]) -> Iterator[str]:
+def _chart(found: list[CapacitySummary]) -> Iterator[str]:
     from slicewright.util.text import count, listed
 
     names = [
@@ -100,10 +100,10 @@ def _picture(found: list[CapacitySummary]) -> Iterator[str]:
             lead = click.style(f"  {count(len(each.waiting), 'job')} waiting: ", fg="yellow")
             yield terminal.wrapped(lead, listed(list(each.waiting), 3))
     yield ""
-    yield "   ".join(f"{_sign(state, 2)} {state}" for state in _STATES)
+    yield "   ".join(f"{_symbol(state, 2)} {state}" for state in _STATES)
 
 
-def _asides(seen: Survey) -> Iterator[str]:
+def _notes(seen: Survey) -> Iterator[str]:
     from slicewright.util.text import count
 
     if pending := Counter(job.progress.reason for job in seen.jobs if job.progress.phase == "Pending"):
@@ -150,7 +150,7 @@ def doctor(gke_cluster: str | None, gke_endpoint: str, compute_endpoint: str, st
             terminal.wrapped(f"{terminal.painted(each.level, f'{each.level:<8}')} {each.topic:<9}", each.message)
         )
         if each.fix:
-            # Never folded, as it may be a command to copy.
+            # The fix is never wrapped, as it may be a command to copy.
             click.echo(f"{'':9}{click.style('Fix:', bold=True)} {terminal.safe(each.fix)}")
     if any(each.level == Level.ERROR or (strict and each.level == Level.WARNING) for each in findings):
         raise click.exceptions.Exit(FAILED)

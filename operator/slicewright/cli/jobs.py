@@ -88,7 +88,7 @@ def list_jobs(
 
 
 def _runs_on(job: Job, hardware: str) -> bool:
-    """By the name that the job gave, or by what it got."""
+    """Returns whether the hardware matches the accelerator that the job asked for or the one that it was given."""
     asked = job.raw["spec"]["accelerator"].strip().lower()
     return f"{asked}-".startswith(f"{hardware}-") or hardware in job.told("hardware").split()
 
@@ -106,9 +106,9 @@ class _Printer:
         cells.append(terminal.span(time.time() - job.created))
         return [*cells, terminal.safe(job.message)] if self._output == "wide" else cells
 
-    def first(self, jobs: list[Job], *, room: bool = False) -> None:
+    def first(self, jobs: list[Job], *, watching: bool = False) -> None:
         jobs = sorted(jobs, key=lambda job: job.raw["metadata"]["creationTimestamp"])
-        if self._output == "name" or (self.raw and room):
+        if self._output == "name" or (self.raw and watching):
             for job in jobs:
                 self.next(job)
         elif self.raw:
@@ -117,7 +117,7 @@ class _Printer:
             rows = [self.cells(job) for job in jobs]
             # Lines that come later should fit under the same heading.
             likely = [""] * self._everywhere + ["x" * 12, "Succeeded", "x" * 12, "16/16", "WaitingForKueue", "", ""]
-            self._sizes = terminal.widths([self._heading, *rows, *[likely[: len(self._heading)]] * room])
+            self._sizes = terminal.widths([self._heading, *rows, *[likely[: len(self._heading)]] * watching])
             lines = (terminal.table_row(row, self._sizes, 1 + self._everywhere) for row in rows)
             click.echo("\n".join([click.style(terminal.table_row(self._heading, self._sizes), bold=True), *lines]))
 
@@ -144,7 +144,7 @@ async def _watch(
     session, namespace = await client.connect()
     async with aclosing(session.watch(kinds.JOB, "" if everywhere else namespace, selector)) as events:
         shown = {job.uid: job for job in map(Job, (await anext(events))[1]["items"]) if wanted(job)}
-        printer.first(list(shown.values()), room=True)
+        printer.first(list(shown.values()), watching=True)
         async for event, obj in events:
             jobs = {job.uid: job for job in map(Job, obj["items"] if event == LISTED else [obj])}
             for uid in (
@@ -159,7 +159,7 @@ async def _watch(
                 shown |= {uid: job} if wanted(job) else {}
 
 
-def _choosing(command: Callable[..., None]) -> Callable[..., None]:
+def _selection_options(command: Callable[..., None]) -> Callable[..., None]:
     names = click.argument("names", metavar="[NAME]...", nargs=-1, type=JobName())
     everything = click.option("--all", "everything", is_flag=True, help="Every job in the namespace.")
     return names(_selector_option(_phase_option(everything(cluster_options(command)))))
@@ -168,7 +168,7 @@ def _choosing(command: Callable[..., None]) -> Callable[..., None]:
 async def _chosen(
     client: AsyncClient, names: tuple[str, ...], selector: str, phases: set[str], everything: bool
 ) -> list[Job]:
-    """Every name is looked up first, so that a slip in one changes none."""
+    """Returns the selected jobs. All names are looked up first, so that a typo in one leaves every job unchanged."""
     if bool(names) == bool(selector.strip() or phases or everything):
         raise click.UsageError("Give either names, or one of --selector, --phase and --all.")
     if names:
@@ -179,7 +179,7 @@ async def _chosen(
 
 
 @click.command(short_help="Stop jobs for now, and free their hardware.")
-@_choosing
+@_selection_options
 def suspend(names: tuple[str, ...], selector: str, phases: set[str], everything: bool) -> None:
     """Stop the jobs' pods and free their hardware. On `resume` the command starts again from its beginning."""
 
@@ -195,7 +195,7 @@ def suspend(names: tuple[str, ...], selector: str, phases: set[str], everything:
 
 
 @click.command(short_help="Queue suspended jobs again.")
-@_choosing
+@_selection_options
 def resume(names: tuple[str, ...], selector: str, phases: set[str], everything: bool) -> None:
     """Put suspended jobs back in the queue."""
 
@@ -211,7 +211,7 @@ def resume(names: tuple[str, ...], selector: str, phases: set[str], everything: 
 
 
 @click.command(short_help="Delete jobs, with their pods and logs.")
-@_choosing
+@_selection_options
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before deleting by filter.")
 @click.option("--wait", is_flag=True, help="Return only when the pods are gone.")
 @click.option("--ignore-not-found", is_flag=True, help="A job that does not exist is no error.")
@@ -244,10 +244,10 @@ def delete(
     async def work(client: AsyncClient) -> None:
         import asyncio
 
-        turns = asyncio.Semaphore(16)
+        slots = asyncio.Semaphore(16)
 
         async def one(name: str) -> None:
-            async with turns:
+            async with slots:
                 if await client.delete(name, wait=wait):
                     click.echo(f"Deleted {name}.")
 

@@ -1,4 +1,4 @@
-"""`slicewright lab`: a local cluster to try things on, and faults to try on it."""
+"""`slicewright lab`, which runs a local cluster and injects faults into it."""
 
 import importlib.util
 import shlex

@@ -6,7 +6,7 @@ import click
 
 
 def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, int] | None:
-    """A bare port is on loopback, and `:PORT` on every interface. As in controller-runtime, 0 opens none."""
+    """Parses an address. A bare port means loopback, `:PORT` every interface, and 0 none, as in controller-runtime."""
     if text is None or text.strip() in ("", "0"):
         return None
     host, colon, port = text.strip().rpartition(":")

@@ -66,14 +66,14 @@ def plan(saved: str | None, at_once: bool, output: str | None, **described: Any)
     if output == "yaml":
         terminal.dump(output, *objects.values())
     elif output:
-        verdicts = [_verdict(job, found) for job, found, _ in plans]
-        terminal.dump(output, {"apiVersion": "v1", "kind": "List", "plans": verdicts, "items": list(objects.values())})
+        summaries = [_summary(job, found) for job, found, _ in plans]
+        terminal.dump(output, {"apiVersion": "v1", "kind": "List", "plans": summaries, "items": list(objects.values())})
     fits = {found.fit for _, found, _ in plans}
     failed = Fit.NEVER in fits or (at_once and Fit.LATER in fits)
     raise click.exceptions.Exit(FAILED if failed else UNKNOWN if Fit.UNKNOWN in fits else 0)
 
 
-def _verdict(job: Json, found: Plan) -> Json:
+def _summary(job: Json, found: Plan) -> Json:
     from slicewright.core.workload.build import resolved
 
     who = {key: job["metadata"][key] for key in ("name", "namespace")}
@@ -99,4 +99,4 @@ def _screen(job: Json, found: Plan, made: list[Json]) -> str:
             terminal.wrapped(field("Queue"), given.queue + (f", flavor {given.flavor}" if given.flavor else "")),
             terminal.wrapped(field("Creates"), objects),
         ]
-    return "\n".join([*lines, *(terminal.wrapped(field("Note"), event) for event in found.notes)])
+    return "\n".join([*lines, *(terminal.wrapped(field("Note"), note) for note in found.notes)])

@@ -6,7 +6,7 @@ import click
 
 from slicewright.cli import flags, terminal
 from slicewright.cli.common import Duration, Problem, cluster_options, invocation, load_client, output_option, run
-from slicewright.cli.wait import see_through
+from slicewright.cli.wait import wait_for_jobs
 
 if TYPE_CHECKING:
     from slicewright.client import AsyncClient
@@ -56,7 +56,7 @@ def submit(
         placed = [(in_namespace(job, namespace), source and in_namespace(source, namespace)) for job, source in wanted]
         # All code is read first, since replacing one job may delete what another names.
         ready = [await stored_source.with_own_code(session, job, source) for job, source in placed]
-        # Of several jobs, none is made unless all can be.
+        # When there are several jobs, none is created unless all of them can be.
         for manifest, source in ready if len(ready) > 1 else ():
             await submission.dry_run(session, manifest, source, replace=replace)
         jobs = []
@@ -70,7 +70,7 @@ def submit(
         if output:
             _print([job.raw for job in jobs], output)
         if wait or follow:
-            await see_through(client, [(job.namespace, job.name) for job in jobs], timeout, follow=follow)
+            await wait_for_jobs(client, [(job.namespace, job.name) for job in jobs], timeout, follow=follow)
 
     run(work)
 

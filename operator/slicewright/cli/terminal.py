@@ -1,4 +1,4 @@
-"""Text for a terminal or a pipe. Whatever comes from a cluster or a file passes through `safe` first."""
+"""Formats text for a terminal or a pipe. Text from a cluster or a file must pass through `safe` first."""
 
 import os
 import re
@@ -23,25 +23,25 @@ _UNSAFE = re.compile(
 
 
 def safe(text: object) -> str:
-    """One line, without escapes."""
+    """Returns the text as one line, without escape sequences or control characters."""
     line = str(text)
     return line if line.isprintable() else " ".join(_UNSAFE.sub("", line).split())
 
 
 def safe_log(text: str) -> str:
-    """Spacing is kept. Of a progress bar that redraws itself, the last drawing stays."""
+    """Returns a log line without escapes, keeping its spacing. A progress bar is reduced to its last redraw."""
     return _UNSAFE.sub("", text.rstrip("\r").rpartition("\r")[2])
 
 
 def colour_wanted() -> bool | None:
-    """None leaves it to whether each stream is a terminal."""
+    """Returns whether to use colour, or None if that depends on whether each stream is a terminal."""
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return False
     return True if os.environ.get("FORCE_COLOR") else None
 
 
 def width() -> int:
-    """Nothing is wrapped for a pipe, where each fact should stay on one line."""
+    """Returns the width to wrap text at. It is unlimited for a pipe, where each fact should stay on one line."""
     wrapping = sys.stdout.isatty() or colour_wanted()
     return max(min(shutil.get_terminal_size().columns, 120), 40) if wrapping else sys.maxsize
 
@@ -52,7 +52,7 @@ def painted(word: str, text: str | None = None) -> str:
 
 
 def wrapped(lead: str, text: str) -> str:
-    """The text after a lead that may be styled, and indented under it."""
+    """Returns `lead`, which may be styled, followed by the text, wrapped and indented to the width of `lead`."""
     import textwrap
 
     indent = len(click.unstyle(lead))
@@ -72,13 +72,13 @@ def table_row(cells: Sequence[str], sizes: Sequence[int], coloured: int = -1) ->
 
 
 def table(rows: Sequence[Sequence[str]], coloured: int = -1) -> list[str]:
-    """The first row is the heading. No cell is cut or folded, so that names can be copied."""
+    """Returns the lines of a table, with the first row as its heading. Cells stay whole, so names can be copied."""
     sizes = widths(rows)
     return [click.style(table_row(rows[0], sizes), bold=True), *(table_row(row, sizes, coloured) for row in rows[1:])]
 
 
 def span(seconds: float) -> str:
-    """As kubectl writes ages: 45s, 3m20s, 5h, 2d3h."""
+    """Formats a duration as kubectl formats ages: 45s, 3m20s, 5h, 2d3h."""
     seconds = max(int(seconds), 0)
     for size, unit, part, small in ((86_400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if seconds >= 2 * size:
@@ -88,7 +88,7 @@ def span(seconds: float) -> str:
 
 
 def dump(output: str, *documents: Any) -> None:
-    """Both forms write control characters as escapes."""
+    """Prints the documents as JSON or YAML. Both formats write control characters as escapes."""
     if output == "json":
         import json
 
@@ -107,5 +107,5 @@ def dump(output: str, *documents: Any) -> None:
 
 
 def dump_objects(output: str, objects: Sequence[Any], *, single: bool = False) -> None:
-    """As kubectl does: one object that was asked for by name, else a List."""
+    """Prints the objects as kubectl does: as a List, or with `single` as the one object that was asked for by name."""
     dump(output, objects[0] if single else {"apiVersion": "v1", "kind": "List", "items": list(objects)})

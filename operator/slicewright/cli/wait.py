@@ -30,10 +30,10 @@ def wait(names: tuple[str, ...], timeout: int | None, until: str | None) -> None
 
     The exit code is 0 if all succeeded, 3 if one failed, 124 if the time ran out, and 1 for any other error.
     """
-    run(lambda client: see_through(client, [("", name) for name in names], timeout, until=until))
+    run(lambda client: wait_for_jobs(client, [("", name) for name in names], timeout, until=until))
 
 
-async def see_through(
+async def wait_for_jobs(
     client: AsyncClient,
     jobs: list[tuple[str, str]],
     timeout: int | None,
@@ -41,7 +41,7 @@ async def see_through(
     until: str | None = None,
     follow: bool = False,
 ) -> None:
-    """Waits for jobs, given by namespace and name, and fails as they do."""
+    """Waits for the jobs, given by namespace and name. Raises Problem if any of them fails."""
     import asyncio
 
     from slicewright.client import NoLogs
@@ -50,7 +50,7 @@ async def see_through(
         with suppress(NoLogs):  # the job ended without starting, and the wait says why
             await print_logs(each, name, follow=True)
 
-    with _progress(named=len(jobs) > 1, aside=follow) as show:
+    with _progress(named=len(jobs) > 1, to_stderr=follow) as show:
         clients = [(await client.within(namespace), name) for namespace, name in jobs]
         waits = asyncio.gather(
             *(each.wait(name, until=until, timeout=timeout, on_change=show) for each, name in clients)
@@ -65,11 +65,11 @@ async def see_through(
 
 
 @contextmanager
-def _progress(*, named: bool, aside: bool) -> Iterator[Callable[[Job], None]]:
-    """A line for each step, and on a terminal a spinner under them with the count of pods."""
+def _progress(*, named: bool, to_stderr: bool) -> Iterator[Callable[[Job], None]]:
+    """Yields a callback that prints a line for each step of a job. A terminal also gets a spinner with a pod count."""
     began, spinner = time.monotonic(), None
     said: dict[str, tuple[str, ...]] = {}
-    if sys.stdout.isatty() and not aside:
+    if sys.stdout.isatty() and not to_stderr:
         from rich.console import Console
         from rich.text import Text
 
@@ -86,7 +86,7 @@ def _progress(*, named: bool, aside: bool) -> Iterator[Callable[[Job], None]]:
             if spinner:
                 console.print(Text.from_ansi(line), soft_wrap=True)
             else:
-                click.echo(line, err=aside)
+                click.echo(line, err=to_stderr)
         if spinner:
             pods = f", {job.told('pods')} pods ready" if job.told("pods") else ""
             state = f"{job.phase}{pods}" if job.current else "waiting for the operator"

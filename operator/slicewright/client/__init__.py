@@ -1,4 +1,4 @@
-"""The Python client. Its names are also those of the package: `from slicewright import Client`."""
+"""The Python client. The top-level package exports the same names: `from slicewright import Client`."""
 
 from slicewright.api.spec import JobSpec
 from slicewright.api.status import JobStatus, Phase

@@ -1,4 +1,4 @@
-"""The client. The blocking one and the command line both run this code."""
+"""The asynchronous client, on which the blocking client and the command line are built."""
 
 import asyncio
 import builtins
@@ -21,9 +21,9 @@ from slicewright.util.objects import Json
 
 
 class AsyncClient:
-    """Jobs in one namespace: by default that of the kubeconfig's context, or inside a pod the pod's own.
+    """Manages the jobs in one namespace, by default that of the kubeconfig's context or, inside a pod, the pod's own.
 
-    A request that fails in passing is repeated for `retry_seconds`. Any call may be repeated by its caller too.
+    A request is retried for `retry_seconds` after a transient failure. It is also safe to repeat any call.
     """
 
     def __init__(
@@ -51,13 +51,13 @@ class AsyncClient:
             await session.close()
 
     async def connect(self) -> tuple[Session, str]:
-        """The connection, made at the first call, and the namespace."""
+        """Returns the session and the namespace. The first call opens the connection."""
         async with self._opening:
             self._session = self._session or await Session.open(*self._how)
         return self._session, self._namespace or self._session.kube.namespace
 
     async def within(self, namespace: str) -> Self:
-        """A client for another namespace on this one's connection. Close only the original."""
+        """Returns a client for another namespace that shares this client's connection. Close only the original."""
         await self.connect()
         other = copy.copy(self)
         other._namespace = checked_name(namespace, "namespace") if namespace else self._namespace
@@ -74,9 +74,9 @@ class AsyncClient:
         replace: bool = False,
         **fields: Any,
     ) -> Job:
-        """Creates the job, or returns it if it exists with the same spec. `fields` are laid over `spec`.
+        """Creates the job, or returns it if it exists with the same spec. `fields` override the fields of `spec`.
 
-        Raises JobExists if a different job has the name. `replace` deletes whichever job has it, and so runs again.
+        Raises JobExists if a different job has the name. `replace` deletes any job of that name, and so runs it again.
         Without `source`, the job gets a copy of any shipped code that `spec` names.
         """
         if isinstance(env := fields.get("env"), Mapping):
@@ -101,7 +101,7 @@ class AsyncClient:
         raise _not_found(name, namespace)
 
     async def list(self, labels: str | Mapping[str, str] = "", *, all_namespaces: bool = False) -> builtins.list[Job]:
-        """`labels` is a selector as kubectl takes it, or the labels that a job must have."""
+        """Returns the jobs that match `labels`, which is a selector in kubectl's syntax or a map of required labels."""
         session, namespace = await self.connect()
         listing = await session.listing(kinds.JOB, "" if all_namespaces else namespace, _selector(labels))
         return [Job(each) for each in listing["items"]]
@@ -114,7 +114,7 @@ class AsyncClient:
         timeout: float | None = None,
         on_change: Callable[[Job], object] | None = None,
     ) -> Job:
-        """Returns the job when it has ended, well or badly, or is in the phase `until`. Raises WaitTimeout."""
+        """Returns the job once it has succeeded, failed or reached the phase `until`. Raises WaitTimeout on timeout."""
         session, namespace = await self.connect()
         phase, job = Phase(until.capitalize()) if until else None, None
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
@@ -122,7 +122,7 @@ class AsyncClient:
         async with aclosing(events):
             while True:
                 try:
-                    # The first look is always taken, so that no time is too short for a job that has ended.
+                    # The first read has no deadline, so that even the shortest timeout returns a finished job.
                     async with asyncio.timeout_at(deadline if job else None):
                         event, obj = await anext(events)
                 except TimeoutError:
@@ -148,9 +148,9 @@ class AsyncClient:
         container: str | None = None,
         tail: int | None = None,
     ) -> AsyncGenerator[LogLine]:
-        """The log of rank 0, or after a failure that of the pod which failed first. `rank` picks others, or "all".
+        """Yields the log of rank 0, or after a failure that of the pod which failed first.
 
-        `follow` waits for the pods, goes on across restarts, and ends when the job does.
+        `rank` selects other ranks, or "all". `follow` waits for the pods and goes on over restarts until the job ends.
         """
         job = await self.get(name)
         reader = Reader((await self.connect())[0], job, rank, container, tail)
@@ -173,11 +173,11 @@ class AsyncClient:
             return Job(await session.call(lambda kube: kube.patch(kinds.JOB, namespace, name, patch)))
         except SlicewrightError as error:
             if error.status == 404:
-                await self.get(name)  # says which is missing, the job or its kind
+                await self.get(name)  # raises an error that says whether the job or its CRD is missing
             raise
 
     async def delete(self, name: str, *, wait: bool = False) -> bool:
-        """Whether there was such a job. `wait` returns only when its pods are gone."""
+        """Deletes the job and returns whether it existed. With `wait`, it returns only when the job's pods are gone."""
         session, namespace = await self.connect()
         return await submission.delete(session, namespace, checked_name(name), wait=wait)
 

@@ -1,4 +1,4 @@
-"""The blocking client: the asynchronous one, on a loop in a thread, so that it also works in a notebook."""
+"""The blocking client. It runs the asynchronous client in a thread of its own, so that it also works in a notebook."""
 
 import asyncio
 import functools
@@ -45,7 +45,7 @@ def _iterating[**P, T](
             try:
                 return [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
             except asyncio.QueueShutDown:
-                await filling  # raises what ended the items
+                await filling  # raises the error that ended the iteration, if any
                 return []
 
         filling = self._run(start())
@@ -60,7 +60,7 @@ def _iterating[**P, T](
 
 
 class Client:
-    """`AsyncClient` without `await`. Several threads may share one."""
+    """Offers the methods of `AsyncClient` as blocking calls. Several threads may share one client."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Gathers what `doctor` judges."""
+"""Collects the facts about a cluster that `slicewright doctor` examines."""
 
 import asyncio
 import time
@@ -22,7 +22,7 @@ _PROBE = "slicewright-doctor"
 async def gather[T](session: Session, namespace: str, google: Google | None) -> Facts:
     seen = await survey.live(session)
     if seen.snapshot.quota.writes and not seen.unread:
-        await asyncio.sleep(1)  # an operator that is at work gets a moment to finish
+        await asyncio.sleep(1)  # gives an operator that is still writing a moment to finish
         seen = await survey.live(session)
     unread = dict(seen.unread)
 
@@ -75,7 +75,7 @@ async def _configuration(session: Session, kueue: Deployment) -> KueueConfig | N
 
 
 async def _probe(session: Session, resource: kinds.Resource, body: Json) -> str:
-    """A dry run reaches the controller's webhook, and so shows whether it is alive. Returns the error if it is not."""
+    """Calls the controller's webhook through a dry-run create. Returns the error if the webhook does not answer."""
     try:
         await session.create(resource, body, dry_run=True)
     except SlicewrightError as error:

@@ -1,8 +1,8 @@
-"""What the client raises. Each message gives the cause and the remedy."""
+"""The exceptions that the client raises. Each message gives the cause and the remedy."""
 
 
 class SlicewrightError(Exception):
-    """The base of the others. `status` is the API server's HTTP status, if it gave one."""
+    """The base class of the client's errors. `status` is the API server's HTTP status, if it gave one."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -18,7 +18,7 @@ class Forbidden(SlicewrightError):
 
 
 class NotInstalled(SlicewrightError):
-    """The cluster does not serve the kind."""
+    """The cluster lacks the CRD for the requested kind."""
 
 
 class InvalidJob(SlicewrightError, ValueError):
@@ -26,7 +26,7 @@ class InvalidJob(SlicewrightError, ValueError):
 
 
 class JobExists(SlicewrightError):
-    """A different job has the name."""
+    """A different job already has this name."""
 
 
 class JobNotFound(SlicewrightError, LookupError):
@@ -38,4 +38,4 @@ class NoLogs(SlicewrightError):
 
 
 class WaitTimeout(SlicewrightError, TimeoutError):
-    """The time ran out. The job goes on."""
+    """The wait timed out. The job itself is not affected."""

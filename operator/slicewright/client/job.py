@@ -11,7 +11,7 @@ from slicewright.util.times import seconds
 
 @dataclass(frozen=True, repr=False)
 class Job:
-    """An AcceleratorJob at one moment. `spec` and `status` are parsed when first read, so long lists are cheap."""
+    """A snapshot of an AcceleratorJob. `spec` and `status` are parsed on first use, so long lists are cheap."""
 
     raw: Json
 
@@ -36,7 +36,7 @@ class Job:
 
     @property
     def created(self) -> float:
-        """Seconds since the epoch."""
+        """Returns the time of creation, in seconds since the epoch."""
         return seconds(self.raw["metadata"]["creationTimestamp"])
 
     @cached_property
@@ -61,7 +61,7 @@ class Job:
 
     @property
     def current(self) -> bool:
-        """Whether the status describes the spec as it is now, and not as it was before an edit."""
+        """Returns whether the status describes the current spec, and not the spec before an edit."""
         return self.told("observedGeneration") == str(self.raw["metadata"]["generation"])
 
     @property
@@ -73,5 +73,5 @@ class Job:
         return self.done and self.phase == Phase.SUCCEEDED
 
     def told(self, field: str) -> str:
-        """One field of the status as text, without parsing the rest."""
+        """Returns one field of the status as text, without parsing the rest."""
         return str((self.raw.get("status") or {}).get(field, ""))

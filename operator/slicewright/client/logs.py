@@ -21,7 +21,7 @@ from slicewright.util.objects import Json
 from slicewright.util.text import listed
 
 type Ranks = int | Collection[int] | Literal["all"] | None
-# A quiet pod and a dead connection look alike, so a long silence is answered by connecting again.
+# A quiet pod and a dead connection look alike, so the reader reconnects after a long silence.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=300)
 
 
@@ -37,7 +37,7 @@ class LogLine:
 
 
 def first_failure(job: Job) -> str:
-    """The pod that failed first, if a failure is the last thing that happened to the job."""
+    """Returns the name of the pod that failed first if the job's latest attempt failed, or else an empty string."""
     attempts = job.status.attempts
     last = attempts[-1] if attempts and attempts[-1].run == job.status.run else None
     return last.pod if last and (last.outcome == Outcome.FAILED or job.phase == Phase.FAILED) else ""
@@ -72,12 +72,12 @@ class Reader:
         return not pod.state(pod.container(self.container)).keys().isdisjoint(("running", "terminated"))
 
     async def read(self) -> AsyncGenerator[LogLine]:
-        """What has been written so far, pod by pod."""
+        """Yields the lines that have been written so far, one pod after another."""
         job, members = self.job, await pods.members(self.session, self.job)
-        culprit = first_failure(job) if self.ranks is None else ""
-        chosen = [each for each in members if each.name == culprit] if culprit else self._chosen(members)
+        failed_pod = first_failure(job) if self.ranks is None else ""
+        chosen = [each for each in members if each.name == failed_pod] if failed_pod else self._chosen(members)
         if not (started := [each for each in chosen if self._started(each)]):
-            if job.done or culprit:
+            if job.done or failed_pod:
                 raise NoLogs(f"The pod is gone or never started, so there is no log. The job's status: {job.message}")
             raise NoLogs(f"The job {job.name} is {job.phase} and has no log yet; --follow waits for it. {job.message}")
         for pod in started:
@@ -86,14 +86,14 @@ class Reader:
                     yield line
 
     async def follow(self) -> AsyncGenerator[LogLine]:
-        """Until the job has ended or is deleted, and its pods have nothing more to say."""
+        """Yields lines as they are written, until the job has ended or is deleted and its pods' logs have ended."""
         inbox: asyncio.Queue[LogLine | Exception | tuple[str, Json] | None] = asyncio.Queue(1024)
         tasks: list[asyncio.Task[None]] = []
         known: dict[str, Json] = {}
         seen: set[str] = set()
         reading, ended = 0, False
 
-        async def pour(items: AsyncIterator[LogLine] | AsyncIterator[tuple[str, Json]]) -> None:
+        async def forward(items: AsyncIterator[LogLine] | AsyncIterator[tuple[str, Json]]) -> None:
             try:
                 async for item in items:
                     await inbox.put(item)
@@ -105,8 +105,8 @@ class Reader:
             tasks.append(asyncio.create_task(work))
 
         namespace = self.job.namespace
-        start(pour(self.session.watch(kinds.POD, namespace, pods.selector(self.job))))
-        start(pour(self.session.watch(kinds.JOB, namespace, fields=f"metadata.name={self.job.name}")))
+        start(forward(self.session.watch(kinds.POD, namespace, pods.selector(self.job))))
+        start(forward(self.session.watch(kinds.JOB, namespace, fields=f"metadata.name={self.job.name}")))
         try:
             while reading or not ended:
                 item = await inbox.get()
@@ -117,27 +117,27 @@ class Reader:
                 elif item is None:
                     reading -= 1
                 elif not ended:
-                    ended = await self._take(*item, known)
+                    ended = await self._record_event(*item, known)
                     # A change of one pod concerns only that pod, which keeps a large job cheap.
                     changed = [item[1]] if item[1]["kind"] == kinds.POD.kind else list(known.values())
                     for pod in self._chosen(pods.newest(changed, self.job)):
                         if pod.uid not in seen and self._started(pod):
                             seen.add(pod.uid)
                             reading += 1
-                            start(pour(self._stream(pod, follow=True)))
+                            start(forward(self._stream(pod, follow=True)))
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        # Rank 0 usually shows only that a peer went away.
-        culprit = first_failure(self.job) if self.ranks is None else ""
+        # After a failure, rank 0 usually shows only that a peer went away, so the failed pod's log is added.
+        failed_pod = first_failure(self.job) if self.ranks is None else ""
         for pod in pods.newest(list(known.values()), self.job):
-            if pod.name == culprit and pod.uid not in seen and self._started(pod):
+            if pod.name == failed_pod and pod.uid not in seen and self._started(pod):
                 async for line in self._stream(pod, follow=False):
                     yield line
 
-    async def _take(self, event: str, obj: Json, known: dict[str, Json]) -> bool:
-        """Notes a change of the job or of a pod. Returns whether the job is over."""
+    async def _record_event(self, event: str, obj: Json, known: dict[str, Json]) -> bool:
+        """Records a watch event of the job or of a pod. Returns whether the job has ended or is deleted."""
         items = obj["items"] if event == LISTED else [obj]
         if not obj["kind"].startswith(kinds.JOB.kind):
             if event == LISTED:
@@ -155,7 +155,7 @@ class Reader:
         return self.job.done
 
     async def _stream(self, pod: Member, *, follow: bool) -> AsyncGenerator[LogLine]:
-        """One container's log. After a break it resumes from the last second seen, and skips what it has of that."""
+        """Yields one container's log. After a disconnect it resumes at the last second seen and skips duplicates."""
         container, path = pod.container(self.container), kinds.POD.path(self.job.namespace, pod.name) + "/log"
         second, had = "", 0
 
@@ -176,7 +176,7 @@ class Reader:
                                 continue
                             second, had, skip = time[:19], had + 1 if time[:19] == second else 1, 0
                         else:
-                            time, text = "", f"{time} {text}"  # the kubelet's own words, or the rest of a long line
+                            time, text = "", f"{time} {text}"  # a message from the kubelet, or the rest of a long line
                         yield LogLine(text, pod.name, pod.rank, time)
                 whole = True
             except FAILURES as error:
@@ -188,11 +188,11 @@ class Reader:
                 if not (follow and isinstance(error, Unreachable)):
                     raise
             # The node of a job that has ended may never answer again.
-            if not follow or last_try or await self._over(pod, container, whole):
+            if not follow or last_try or await self._log_ended(pod, container, whole):
                 return
             await asyncio.sleep(0.5)
 
-    async def _over(self, pod: Member, container: str, whole: bool) -> bool:
+    async def _log_ended(self, pod: Member, container: str, whole: bool) -> bool:
         try:
             found = await self.session.get(kinds.POD, self.job.namespace, pod.name)
         except Unreachable:

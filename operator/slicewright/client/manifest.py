@@ -1,4 +1,4 @@
-"""Checks a job before it is sent, and says what is wrong in its author's terms."""
+"""Validates a job before it is sent, and describes mistakes in terms of the manifest as it was written."""
 
 import difflib
 import re
@@ -20,7 +20,7 @@ from slicewright.util.text import excerpt, field_path, listed, slug
 from slicewright.views.job import read_job
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations")
-# What `kubectl get -o yaml` adds, so that a saved job can be sent again.
+# `kubectl get -o yaml` adds these fields. They are accepted so that a saved job can be submitted again.
 _SERVER_METADATA = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences", "finalizers"),
     *("deletionTimestamp", "deletionGracePeriodSeconds", "generateName"),
@@ -29,7 +29,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def checked_name(name: object, what: str = "job") -> str:
-    """Names go into URLs and selectors, so nothing else may pass for one."""
+    """Returns the name if it is valid, and raises InvalidJob otherwise. Names end up in URLs and selectors."""
     if not isinstance(name, str) or len(name) > 63 or not re.fullmatch(DNS_NAME, name):
         hint = f", as in {better}" if (better := slug(str(name), 63)) and better != str(name) else ""
         raise InvalidJob(
@@ -44,13 +44,13 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def checked_spec(spec: JobSpec | Mapping[str, Any], *, python_names: bool = True) -> Json:
-    """The fields that were set, in their tidy form."""
+    """Returns the fields of the spec that were set, normalised. Raises InvalidJob if the spec is not valid."""
     given = spec if isinstance(spec, JobSpec) else {key: value for key, value in spec.items() if value is not None}
     try:
         parsed = JobSpec.model_validate(given, by_name=python_names)
     except ValidationError as error:
         found = error.errors()
-        # A misspelt field is also a missing one, and saying so twice helps nobody.
+        # A misspelt field also counts as missing, and is reported only once.
         meant = {_meant(each["loc"]) for each in found if each["type"] == "extra_forbidden"}
         faults = [_fault(each) for each in found if each["type"] != "missing" or each["loc"][-1] not in meant]
         raise InvalidJob(" ".join(faults[:4]) + (f" There are {len(faults) - 4} more." if faults[4:] else "")) from None
@@ -85,7 +85,7 @@ def _fault(error: Mapping[str, Any]) -> str:
 
 
 def checked(document: Json) -> Json:
-    """A whole AcceleratorJob as someone wrote it, reduced to what a create sends."""
+    """Validates a whole AcceleratorJob manifest, and returns only the fields that a create request sends."""
     _only(document, ("apiVersion", "kind", "metadata", "spec", "status"), "")
     if document.get("apiVersion") != kinds.JOB.api_version:
         raise InvalidJob(f"apiVersion must be {kinds.JOB.api_version}.")
@@ -95,15 +95,15 @@ def checked(document: Json) -> Json:
     _only(meta, (*_KEPT_METADATA, *_SERVER_METADATA), "metadata.")
     if not meta.get("name"):
         raise InvalidJob("metadata.name is required: it is what makes a second submit harmless.")
-    marks = {}
+    metadata = {}
     for part in ("labels", "annotations"):
         given = meta.get(part) or {}
         if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
             raise InvalidJob(f"metadata.{part} must map names to text; put numbers in quotes.")
         if kept := {key: value for key, value in given.items() if key != _LAST_APPLIED}:
-            marks[part] = kept
+            metadata[part] = kept
     namespace = checked_name(meta["namespace"], "namespace") if meta.get("namespace") else ""
-    head = kinds.JOB.new(checked_name(meta["name"]), namespace, **marks)
+    head = kinds.JOB.new(checked_name(meta["name"]), namespace, **metadata)
     return head | {"spec": checked_spec(spec, python_names=False)}
 
 
@@ -117,13 +117,13 @@ def _only(given: Json, known: tuple[str, ...], prefix: str) -> None:
 
 
 def mistake(manifest: Json, snapshot: Snapshot | None = None) -> Refusal | None:
-    """What the operator would fail the job for at once. Without a cluster, by the catalog alone."""
+    """Returns the refusal that would make the operator fail the job at once. With no snapshot, the catalog decides."""
     found = hardware_requests(read_job(manifest), snapshot or Snapshot())
     return found if isinstance(found, Refusal) else None
 
 
 def same_work(one: Json, other: Json) -> bool:
-    """Whether two specs say the same, however they spell it. Suspending a job does not make it another."""
+    """Returns whether two specs are equal once they are normalised. `suspend` is ignored."""
 
     def work(spec: Json) -> Json:
         template = portable(spec.get("podTemplate") or {})

@@ -1,4 +1,4 @@
-"""A job's pods by slice and rank."""
+"""Lists a job's pods, and works out the slice and rank of each."""
 
 from dataclasses import dataclass
 
@@ -34,20 +34,20 @@ class Member:
 
 def member(pod: Json, job: Job) -> Member:
     meta = pod["metadata"]
-    marks = (meta.get("annotations") or {}) | meta["labels"]
+    tags = (meta.get("annotations") or {}) | meta["labels"]
 
     def number(text: str) -> int:
         return int(text) if text.isdecimal() else 0
 
     hosts = job.status.resolved.hosts_per_slice if job.status.resolved else 1
-    index, host = number(marks.get(labels.JOB_INDEX, "")), number(marks.get(labels.POD_INDEX, ""))
+    index, host = number(tags.get(labels.JOB_INDEX, "")), number(tags.get(labels.POD_INDEX, ""))
     return Member(
         raw=pod,
         name=meta["name"],
         uid=meta["uid"],
         slice=index,
-        rank=index * hosts + host if marks.get(labels.REPLICATED_JOB) == WORKER else None,
-        attempt=(number(marks.get(labels.JOBSET_NAME, "").rpartition("-")[2]), number(marks.get(labels.RESTART, ""))),
+        rank=index * hosts + host if tags.get(labels.REPLICATED_JOB) == WORKER else None,
+        attempt=(number(tags.get(labels.JOBSET_NAME, "").rpartition("-")[2]), number(tags.get(labels.RESTART, ""))),
     )
 
 
@@ -56,7 +56,7 @@ def selector(job: Job) -> str:
 
 
 def newest(pods: list[Json], job: Job) -> list[Member]:
-    """The pods of the latest attempt, the head first and then by rank."""
+    """Returns the pods of the latest attempt, with the head first and the others by rank."""
     members = [member(pod, job) for pod in pods]
     latest = max((each.attempt for each in members), default=None)
     return sorted((each for each in members if each.attempt == latest), key=lambda each: each.order)

@@ -1,4 +1,4 @@
-"""Requests and watches that outlast a bad network, and fail in a user's words."""
+"""Makes requests and watches that survive an unreliable network, and turns their errors into messages for users."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -20,13 +20,13 @@ _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
 
 class Session:
-    def __init__(self, kube: Kube, patience: float) -> None:
-        self.kube, self._patience = kube, patience
+    def __init__(self, kube: Kube, retry_seconds: float) -> None:
+        self.kube, self._retry_seconds = kube, retry_seconds
 
     @classmethod
-    async def open(cls, context: str | None, kubeconfig: str, patience: float) -> Session:
+    async def open(cls, context: str | None, kubeconfig: str, retry_seconds: float) -> Session:
         try:
-            return cls(await Kube.connect(context, kubeconfig), patience)
+            return cls(await Kube.connect(context, kubeconfig), retry_seconds)
         except (ConfigError, OSError) as error:
             cause = excerpt(str(error)).removesuffix(".")
             if context and "/contexts list" in cause:
@@ -36,7 +36,7 @@ class Session:
             ) from error
 
     async def call[T](self, request: Callable[[Kube], Awaitable[T]], resource: Resource = kinds.JOB) -> T:
-        """Repeats a request that failed in passing, so it must be safe to send twice."""
+        """Sends the request and retries it after transient failures, so the request must be safe to send twice."""
 
         async def attempt() -> T:
             return await request(self.kube)
@@ -44,7 +44,7 @@ class Session:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(is_transient),
             wait=tenacity.wait_random_exponential(0.2, max=5),
-            stop=tenacity.stop_before_delay(self._patience),
+            stop=tenacity.stop_before_delay(self._retry_seconds),
             reraise=True,
         )
         try:
@@ -88,7 +88,7 @@ class Session:
             return None
 
     async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json | None:
-        """None if the name is taken."""
+        """Creates the object and returns it. Returns None if an object of that name already exists."""
         query = {"fieldValidation": "Strict", "fieldManager": "slicewright-client", "dryRun": "All" if dry_run else ""}
         path = resource.path(body["metadata"].get("namespace", ""))
         try:
@@ -99,7 +99,7 @@ class Session:
             return None
 
     async def listing(self, resource: Resource, namespace: str = "", labels: str = "", fields: str = "") -> Json:
-        """All pages as one."""
+        """Returns a list object that holds the items of all pages."""
 
         async def read(kube: Kube) -> Json:
             pages = [page async for page in kube.pages(resource, namespace, labels, fields, _PAGE)]
@@ -108,7 +108,7 @@ class Session:
         return await self.call(read, resource)
 
     async def summaries(self, namespace: str, labels: str) -> list[Json]:
-        """Jobs with only their metadata and the status in kubectl's columns, which costs the server far less."""
+        """Returns jobs with only their metadata and kubectl's status columns, which costs the API server far less."""
 
         async def read(kube: Kube) -> list[Json]:
             found = []
@@ -124,7 +124,7 @@ class Session:
     async def watch(
         self, resource: Resource, namespace: str, labels: str = "", fields: str = ""
     ) -> AsyncGenerator[tuple[str, Json]]:
-        """A listing, then each change. Once it has begun it outlasts any outage, listing again if it must."""
+        """Yields a listing and then each change. After the first listing it survives outages, relisting if needed."""
         listing = await self.listing(resource, namespace, labels, fields)
         yield LISTED, listing
         reflector = Reflector(self.kube, resource.path(namespace), labels=labels, fields=fields, wait_for_access=False)

@@ -46,7 +46,7 @@ class Source:
         return sum(len(content) for content, _ in self.files.values())
 
     def attach(self, job: Json) -> tuple[Json, Json]:
-        """The job with the folder as its working directory, and the ConfigMap. An edit of a file renames it."""
+        """Returns the job, set to run in the folder, and the ConfigMap, whose name changes whenever a file does."""
         data, items = {}, []
         for number, (path, (content, executable)) in enumerate(sorted(self.files.items())):
             data[f"f{number}"] = base64.b64encode(content).decode()
@@ -58,7 +58,7 @@ class Source:
             "containers": [{"name": "main", "workingDir": MOUNT_PATH, "volumeMounts": [mount]}],
             "volumes": [{"name": VOLUME, "configMap": {"name": code.config_map, "items": items}}],
         }
-        # Laid over the user's template and not under it, which would use up its directives to delete.
+        # The user's template is the base, since applying it as the patch would consume its delete directives.
         template = overlay(without_home(spec.get("podTemplate") or {}), {"spec": pod})
         return job | {"spec": spec | {"podTemplate": template}}, config_map(code, {"binaryData": data})
 
@@ -100,14 +100,14 @@ def _rules(folder: Path) -> _Rules:
 
 
 def _inherited(root: Path) -> _Rules:
-    """The rules of the folders above, as far as the top of the repository."""
+    """Returns the ignore rules of the parent folders, up to the top of the Git repository."""
     top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
     return [rule for folder in reversed(root.parents) if folder.is_relative_to(top) for rule in _rules(folder)]
 
 
 def _ignored(path: Path, slash: str, rules: _Rules) -> bool:
-    verdicts = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in reversed(rules))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    matches = (spec.check_file(path.relative_to(base).as_posix() + slash).include for base, spec in reversed(rules))
+    return next((ignored for ignored in matches if ignored is not None), False)
 
 
 def _walk(root: Path, folder: Path, rules: _Rules, withheld: list[str]) -> Iterator[Path]:

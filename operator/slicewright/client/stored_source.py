@@ -1,4 +1,4 @@
-"""Shipped code in the cluster. Each job owns a ConfigMap of it, so a job that is made from another needs a copy."""
+"""Stores shipped code in the cluster. Each job owns a ConfigMap of its code, so a job made from another gets a copy."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from slicewright.util.merge import overlay
 from slicewright.util.objects import Json
 
 _COPIED_FROM = f"{labels.GROUP}/copied-from"
-# On a ConfigMap whose job is being replaced. Other ConfigMaps without an owner are somebody's own, and stay so.
+# This marks a ConfigMap whose job is being replaced. Any other ConfigMap without an owner is a user's, and is left so.
 _AWAITS_JOB = f"{labels.GROUP}/awaits-job"
 
 
@@ -25,7 +25,7 @@ def config_map(code: Shipped, content: Json) -> Json:
 
 
 async def with_own_code(session: Session, manifest: Json, files: Json | None) -> tuple[Json, Json | None]:
-    """The job and the ConfigMap to give it: `files`, or else a copy of the code that its spec names. Only reads."""
+    """Returns the job and its ConfigMap: `files`, or else a copy of the code that the spec names. It writes nothing."""
     meta, template = manifest["metadata"], manifest["spec"].get("podTemplate") or {}
     if not (code := shipped(template)):
         return manifest, files
@@ -41,7 +41,7 @@ async def with_own_code(session: Session, manifest: Json, files: Json | None) ->
 
 
 async def _content(session: Session, code: Shipped, own: Shipped) -> Json:
-    """The name holds a hash of the content, so any copy will do."""
+    """Returns the data of any copy of the code. All copies are equal, since the name holds a hash of the content."""
     home = code.namespace if re.fullmatch(DNS_LABEL, code.namespace) else session.kube.namespace
     refused = None
     for place in dict.fromkeys((own, replace(code, namespace=own.namespace), replace(code, namespace=home))):
@@ -62,7 +62,7 @@ async def _content(session: Session, code: Shipped, own: Shipped) -> Json:
 
 
 async def keep(session: Session, files: Json) -> None:
-    """Frees copied code from the job that is about to be replaced, so that an interruption cannot lose it."""
+    """Detaches copied code from the job that is about to be replaced, so that an interruption cannot lose it."""
     meta = files["metadata"]
     if _COPIED_FROM not in meta.get("annotations", {}):
         return
@@ -72,7 +72,7 @@ async def keep(session: Session, files: Json) -> None:
 
 
 async def give(session: Session, files: Json, job: Job) -> None:
-    """The ConfigMap comes second and is born with its owner, so that no interruption leaves one behind."""
+    """Creates the ConfigMap after the job, with the job as its owner, so that an interruption leaves no orphan."""
     owners = [{"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}]
     code = shipped(job.raw["spec"].get("podTemplate") or {})
     name = code.config_map if code else files["metadata"]["name"]

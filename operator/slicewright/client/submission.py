@@ -1,4 +1,4 @@
-"""Creating and deleting a job, in steps that may each be repeated."""
+"""Creates and deletes jobs, in steps that are each safe to repeat."""
 
 from contextlib import aclosing
 
@@ -15,8 +15,8 @@ from slicewright.util.objects import Json
 from slicewright.views.nodes import read_node
 
 
-async def vet(session: Session, manifest: Json) -> None:
-    """Refuses what the operator would fail at once. Nodes may have hardware that is newer than the catalog."""
+async def validate(session: Session, manifest: Json) -> None:
+    """Raises InvalidJob if the operator would fail the job at once. Nodes may have hardware that the catalog lacks."""
     fault = mistake(manifest)
     if fault and fault.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY):
         from slicewright.core.inventory.inventory import take_inventory
@@ -31,18 +31,18 @@ async def vet(session: Session, manifest: Json) -> None:
 
 
 async def dry_run(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> bool:
-    """Raises what `submit` would, and changes nothing. Returns whether the name is free."""
-    await vet(session, manifest)
+    """Raises the errors that `submit` would raise, but changes nothing. Returns whether the name is free."""
+    await validate(session, manifest)
     if files:
         await session.create(CONFIG_MAP, files, dry_run=True)
     free = await session.create(kinds.JOB, manifest, dry_run=True) is not None
     meta = manifest["metadata"]
     if not free and not replace and (found := await session.get(kinds.JOB, meta["namespace"], meta["name"])):
-        _insist_on_same(found, manifest)
+        _require_same_spec(found, manifest)
     return free
 
 
-def _insist_on_same(found: Json, manifest: Json) -> None:
+def _require_same_spec(found: Json, manifest: Json) -> None:
     if "deletionTimestamp" not in found["metadata"] and not same_work(found["spec"], manifest["spec"]):
         job = Job(found)
         raise JobExists(
@@ -52,13 +52,13 @@ def _insist_on_same(found: Json, manifest: Json) -> None:
 
 
 async def submit(session: Session, manifest: Json, files: Json | None, *, replace: bool) -> tuple[Job, bool]:
-    """The job, and whether it is new. What takes several writes is first tried in a dry run.
+    """Submits the job, and returns it and whether it is new. A submit that takes several writes starts with a dry run.
 
     `manifest` and `files` come from `stored_source.with_own_code`.
     """
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not files and not replace:
-        await vet(session, manifest)
+        await validate(session, manifest)
     elif not await dry_run(session, manifest, files, replace=replace) and replace:
         if files:
             await stored_source.keep(session, files)
@@ -67,10 +67,10 @@ async def submit(session: Session, manifest: Json, files: Json | None, *, replac
         made = await session.create(kinds.JOB, manifest)
         found = made or await session.get(kinds.JOB, namespace, name)
         if found and "deletionTimestamp" in found["metadata"]:
-            await _gone(session, Job(found))
+            await _wait_until_gone(session, Job(found))
         elif found:
             if not made:
-                _insist_on_same(found, manifest)
+                _require_same_spec(found, manifest)
             break
     job = Job(found)
     if files:
@@ -82,7 +82,7 @@ async def delete(session: Session, namespace: str, name: str, *, wait: bool) -> 
     if not (found := await session.get(kinds.JOB, namespace, name)):
         return False
     job = Job(found)
-    # The uid keeps a repeated request off a new job of the same name.
+    # The uid keeps a retried request from deleting a new job of the same name.
     options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Foreground" if wait else "Background"}
     try:
         await session.call(lambda kube: kube.delete(kinds.JOB, namespace, name, **options))
@@ -90,11 +90,11 @@ async def delete(session: Session, namespace: str, name: str, *, wait: bool) -> 
         if error.status != 409:
             raise
     if wait:
-        await _gone(session, job)
+        await _wait_until_gone(session, job)
     return True
 
 
-async def _gone(session: Session, job: Job) -> None:
+async def _wait_until_gone(session: Session, job: Job) -> None:
     async with aclosing(session.watch(kinds.JOB, job.namespace, fields=f"metadata.name={job.name}")) as events:
         async for event, obj in events:
             if event == DELETED or (event == LISTED and all(Job(each).uid != job.uid for each in obj["items"])):

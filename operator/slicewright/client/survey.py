@@ -1,4 +1,4 @@
-"""One look at a whole cluster, live or saved, through the operator's own views."""
+"""Reads a whole cluster, live or from saved objects, into the same views that the operator uses."""
 
 import asyncio
 from collections.abc import Iterable
@@ -29,16 +29,16 @@ from slicewright.views.watched import UnreadableObject, WatchedKind
 from slicewright.views.workloads import WORKLOADS
 
 _ACTIVE = {"conditions": [{"type": "Active", "status": "True"}]}
-_MOST_PASSES = 8
+_MAX_PASSES = 8
 
 
 @dataclass
 class Survey:
     cache: ClusterCache
     jobs: list[JobSummary] = field(default_factory=list)
-    unread: dict[str, str] = field(default_factory=dict)  # by kind: why
+    unread: dict[str, str] = field(default_factory=dict)  # why each of these kinds could not be read
     saved: bool = False
-    assumed: list[str] = field(default_factory=list)  # what a saved cluster cannot tell
+    assumed: list[str] = field(default_factory=list)  # objects that are assumed to exist in a saved cluster
     _made: dict[tuple[str, str], Json] = field(default_factory=dict)  # by kind and name: what the operator would make
     _version: int = 2**62
 
@@ -48,15 +48,15 @@ class Survey:
 
     @property
     def gap(self) -> str:
-        """What could not be read, in a sentence."""
+        """Returns a sentence that says which kinds could not be read, or an empty string if all were read."""
         if not self.unread:
             return ""
         return f"Could not read {listed(list(self.unread), 3)}: {next(iter(self.unread.values()))}"
 
     def plan(self, manifest: Json) -> tuple[Plan, list[Json]]:
-        """Also the objects that would be made. The job then stands in line before the next one planned."""
+        """Returns the job's plan and the objects it would create. Jobs that are planned later queue behind this one."""
         job = read_job(manifest)
-        self._settle()
+        self._apply_quota_plan()
         if self.saved:
             self._assume(job)
         try:
@@ -70,29 +70,29 @@ class Survey:
         shared = [] if self.unread else self._shared(found.placement.assignment.cluster_queue)
         return found, shared + [write.body for write in found.writes if write.body]
 
-    def _imagine(self, obj: Json) -> None:
-        """Stores an object as it would be once Kueue has taken it up."""
+    def _simulate(self, obj: Json) -> None:
+        """Adds an object to the cache only, in the state that it would have once Kueue has reconciled it."""
         self._version += 1
         meta = obj["metadata"] | {"resourceVersion": self._version, "finalizers": ["kueue"]}
         store = self.cache.store_for(obj["kind"])
         assert store
         store.put(obj | {"metadata": meta, "status": _ACTIVE})
 
-    def _settle(self) -> None:
-        """Carries out, in the views alone, what the operator has yet to do for the fleet."""
-        for _ in range(_MOST_PASSES):
+    def _apply_quota_plan(self) -> None:
+        """Applies the operator's outstanding writes for the quota plan to the cache, without changing the cluster."""
+        for _ in range(_MAX_PASSES):
             before = self._version
             for write in self.snapshot.quota.writes:
                 key = (write.resource.kind, write.name)
                 body = write.body or (self._made[key] | write.patch if write.patch and key in self._made else None)
                 if body and body != self._made.get(key):
                     self._made[key] = body
-                    self._imagine(body)
+                    self._simulate(body)
             if before == self._version:
                 return
 
     def _shared(self, name: str) -> list[Json]:
-        """Those of the operator's future objects that this ClusterQueue needs."""
+        """Returns the objects that this ClusterQueue needs and that the operator has yet to create."""
         snapshot = self.snapshot
         queue = snapshot[kueue.CLUSTER_QUEUES].get(name)
         if not queue:
@@ -104,29 +104,29 @@ class Survey:
         return [obj for (_, each), obj in self._made.items() if each in wanted]
 
     def _assume(self, job: Job) -> None:
-        """A file of nodes says nothing of the queues and classes that a job names, so they are taken to exist."""
+        """Assumes that the job's LocalQueue and priority class exist, since a file of nodes says nothing about them."""
         spec, cache = job.spec, self.cache
         if spec.priority and not cache[kueue.PRIORITY_CLASSES].views.get(spec.priority):
-            self._imagine(kinds.PRIORITY_CLASS.new(spec.priority) | {"value": 0})
+            self._simulate(kinds.PRIORITY_CLASS.new(spec.priority) | {"value": 0})
             self.assumed.append(f"WorkloadPriorityClass {spec.priority}")
         if spec.queue and f"{job.namespace}/{spec.queue}" not in cache[kueue.LOCAL_QUEUES].views:
             bare = kinds.JOB.new(job.name, job.namespace) | {"spec": spec.model_copy(update={"queue": None}).dump()}
             if placement := plan(read_job(bare), self.snapshot).placement:
-                self._imagine(manifests.local_queue(spec.queue, job.namespace, placement.assignment.cluster_queue))
+                self._simulate(manifests.local_queue(spec.queue, job.namespace, placement.assignment.cluster_queue))
                 self.assumed.append(f"LocalQueue {spec.queue}")
 
     def unreadable_nodes(self) -> list[str]:
         return sorted(self.cache[NODES].unreadable)
 
-    def imagine_slice_controller(self) -> None:
+    def assume_slice_controller(self) -> None:
         cubes = any(labels.CUBE in node.labels for node in self.cache[NODES].views.values())
         if cubes and not self.cache[kueue.CHECKS].views:
-            self._imagine(kinds.CHECK.new("slice-controller") | {"spec": {"controllerName": labels.SLICE_CONTROLLER}})
+            self._simulate(kinds.CHECK.new("slice-controller") | {"spec": {"controllerName": labels.SLICE_CONTROLLER}})
             self.assumed.append("GKE's slice controller")
 
 
 def _survey(found: dict[WatchedKind[Any], list[Json]]) -> Survey:
-    # The operator's namespace selector shows on its queues, and what it knows of GKE on its flavors.
+    # The operator's namespace selector is read from its ClusterQueues, and its last GKE answer from its flavors.
     ours = (queue for queue in found.get(kueue.CLUSTER_QUEUES, ()) if kinds.is_ours(queue))
     cache = ClusterCache(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
     for kind, items in found.items():
@@ -166,7 +166,7 @@ async def live(session: Session) -> Survey:
 
 
 def saved(objects: Iterable[Json]) -> Survey:
-    """An idle cluster with these nodes, and whichever of its queues, flavors and so on were saved with them."""
+    """Returns the survey of an idle cluster with the saved nodes, and any queues, flavors and so on saved with them."""
     found: dict[WatchedKind[Any], list[Json]] = {kind: [] for kind in (*KUEUE, NODES, JOBS, JOBSETS, WORKLOADS)}
     by_kind = {kind.resource.kind: kind for kind in SETUP}
     for obj in {(obj.get("kind"), key_of(obj)): obj for obj in objects}.values():
@@ -174,12 +174,12 @@ def saved(objects: Iterable[Json]) -> Survey:
             found.setdefault(kind, []).append(obj)
     survey = _survey(found)
     survey.saved = True
-    survey.imagine_slice_controller()
+    survey.assume_slice_controller()
     return survey
 
 
 async def place_in_queue(session: Session, job: Submitted) -> str:
-    """Among the jobs that wait for the same offering, as far as this user may see them."""
+    """Describes the job's position among the jobs that wait for the same offering and that this user may see."""
     scope, priorities = "", {}
     try:
         jobs = await session.listing(kinds.JOB)

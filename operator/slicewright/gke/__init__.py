@@ -1,4 +1,4 @@
-"""What Google knows about the cluster. Importing this is cheap: the client libraries load on first use, in a thread."""
+"""Reads the cluster from Google's APIs. The slow client libraries are imported on first use, in a thread."""
 
 from slicewright.gke.reader import Google
 

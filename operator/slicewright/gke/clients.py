@@ -1,6 +1,6 @@
-"""The three calls that we make to Google. Slow to import.
+"""Makes the three calls to Google's APIs. This module is slow to import.
 
-Compute Engine is spoken to as plain REST: its client library would cost seconds and over 100 MB for two GETs.
+Compute Engine is called through plain REST, as its client library would cost seconds and over 100 MB for two GETs.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _CREDENTIAL_SECONDS = 30
 _LOCAL_CHANNEL = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 1000)]
-_PASSING = if_exception_type(
+_TRANSIENT = if_exception_type(
     exceptions.ServiceUnavailable, exceptions.InternalServerError, exceptions.BadGateway, requests.ConnectionError
 )
 
@@ -59,14 +59,14 @@ def _credentials(target: Target) -> Credentials:
 async def _explained[T](work: Awaitable[T], call: Call, target: Target, timeout: float) -> T | GoogleProblem:
     try:
         return await asyncio.wait_for(work, timeout)
-    # The libraries raise from four unrelated trees, and a garbled answer can raise anything.
+    # The libraries raise from four unrelated exception hierarchies, and a garbled answer can raise anything.
     except Exception as error:
         log.debug("%s failed", call.permission, exc_info=True)
         return explain(error, call, target)
 
 
 class Clients:
-    """Build it inside the running event loop, which the gRPC channel binds to."""
+    """Holds the API clients. Create it inside the running event loop, because the gRPC channel binds to that loop."""
 
     def __init__(self, target: Target, credentials: Credentials, gke_timeout: float, compute_timeout: float) -> None:
         self._target = target
@@ -80,17 +80,17 @@ class Clients:
             self._gke = ClusterManagerAsyncClient(credentials=credentials)
         self._session: requests.Session = AuthorizedSession(credentials)  # type: ignore[no-untyped-call]
         self._session.trust_env = not target.local  # no proxy for loopback
-        # Apart, so that a job's zone check never queues behind the background reads of policies.
+        # The pools are separate, so that a job's zone check never queues behind the background reads of policies.
         self._policy_threads = ThreadPoolExecutor(4, "google-policies")
         self._zone_threads = ThreadPoolExecutor(6, "google-zones")
 
     async def cluster(self) -> tuple[GkeCluster, dict[str, str]] | GoogleProblem:
-        """The cluster, and by pool name the workload policies that may hold a TPU shape."""
+        """Returns the cluster, and by pool name the workload policies that may hold a TPU shape."""
         return await _explained(self._cluster(), GET_CLUSTER, self._target, self._gke_timeout)
 
     async def policy(self, name: str) -> Policy | GoogleProblem:
         work = asyncio.get_running_loop().run_in_executor(self._policy_threads, self._policy, name)
-        # Longer than one call may take, since a large cluster's policies queue for the threads.
+        # The timeout is longer than one call may take, since a large cluster's policies queue for the threads.
         return await _explained(work, GET_POLICY, self._target, 2 * self._compute_timeout)
 
     async def zones(self, machine_type: str) -> frozenset[str] | GoogleProblem:
@@ -107,7 +107,7 @@ class Clients:
     async def _cluster(self) -> tuple[GkeCluster, dict[str, str]]:
         if self._gke is None:
             raise ConnectionError("only Compute Engine has a local endpoint")
-        retry = AsyncRetry(_PASSING, initial=0.2, timeout=self._gke_timeout / 5)
+        retry = AsyncRetry(_TRANSIENT, initial=0.2, timeout=self._gke_timeout / 5)
         cluster = await self._gke.get_cluster(name=self._target.path, timeout=self._gke_timeout, retry=retry)
         return await asyncio.to_thread(lambda: (describe(cluster), tpu_policies(cluster)))
 
@@ -127,7 +127,7 @@ class Clients:
         zones = set()
         while True:
             page = self._get(f"{self._target.project}/aggregated/machineTypes", query, deadline)
-            # A zone that did not answer must not pass for one that lacks the machine type.
+            # A zone that did not answer must not be mistaken for one that lacks the machine type.
             if page.get("unreachables") or "items" not in page:
                 raise ConnectionError("the list of zones is incomplete")
             for scope, listed in page["items"].items():
@@ -152,4 +152,4 @@ class Clients:
                 raise exceptions.from_http_response(response)  # type: ignore[no-untyped-call]
             return response.json()
 
-        return Retry(_PASSING, initial=0.2, timeout=self._compute_timeout / 5)(once)()
+        return Retry(_TRANSIENT, initial=0.2, timeout=self._compute_timeout / 5)(once)()

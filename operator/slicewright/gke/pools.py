@@ -1,4 +1,4 @@
-"""From GKE's Cluster message to our own words. Unset fields of that message read as zero, empty or false."""
+"""Converts GKE's Cluster message to a `GkeCluster`. Unset fields of the message read as zero, empty or false."""
 
 from google.cloud.container_v1 import (
     AcceleratorConfig,
@@ -37,7 +37,7 @@ def describe(cluster: Cluster) -> GkeCluster:
 
 
 def tpu_policies(cluster: Cluster) -> dict[str, str]:
-    """By pool name. GPU pools have policies too, but their topology (1x72) is no slice shape."""
+    """Returns each TPU pool's policy name. GPU pools have policies too, but their topology (1x72) is no slice shape."""
     return {
         pool.name: pool.placement_policy.policy_name
         for pool in cluster.node_pools
@@ -46,7 +46,7 @@ def tpu_policies(cluster: Cluster) -> dict[str, str]:
 
 
 def _has_tpus(pool: NodePool) -> bool:
-    # By prefix, so that it holds for generations that the catalog lacks.
+    # Matching the prefix also covers TPU generations that the catalog lacks.
     return pool.config.machine_type.startswith(("ct", "tpu"))
 
 

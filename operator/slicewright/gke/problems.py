@@ -1,4 +1,4 @@
-"""Why Google said no, and what to do about it.
+"""Turns errors from Google's APIs into messages that give the cause and the remedy.
 
 Google's own text is never quoted: it holds request ids and addresses, and would rewrite every job's status each time.
 """

@@ -1,4 +1,4 @@
-"""The operator's one door to Google. Failures are returned, never raised, and nothing here blocks the event loop."""
+"""The operator's only interface to Google. It returns failures as values, and never blocks the event loop."""
 
 import asyncio
 import importlib
@@ -53,7 +53,7 @@ class Google:
         return replace(cluster, pools=tuple(pools))
 
     async def zones_offering(self, machine_type: str) -> frozenset[str] | GoogleProblem:
-        """The zones whose catalog lists the machine type, which says nothing about stock or quota."""
+        """Returns the zones that list the machine type. It may still be out of stock or out of quota there."""
         if not re.fullmatch(r"[a-z][-a-z0-9]{0,62}", machine_type):
             return frozenset()
         # Custom sizes are never listed; they exist wherever their series does.

@@ -1,4 +1,4 @@
-"""Which cluster to read, and where to ask."""
+"""Parses the path of the GKE cluster to read, and the endpoints to read it from."""
 
 import ipaddress
 import re
@@ -26,7 +26,7 @@ class Target:
 
     @property
     def local(self) -> bool:
-        """One local endpoint is enough, so that a half-configured test never falls through to Google."""
+        """Returns whether either endpoint is local. One is enough, so a half-configured test never calls Google."""
         return bool(self.gke_endpoint or self.compute_endpoint)
 
 
