@@ -28,7 +28,7 @@ def client_config(lab: LabDir, program: str, path: str) -> Object:
 
 
 def gke_crds() -> list[Object]:
-    """Just enough of the kinds that a GKE cluster brings; they accept any fields."""
+    """Returns minimal CRDs for the kinds that a GKE cluster provides. They accept any fields."""
     return [
         _open_crd("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "Namespaced"),
         _open_crd("networking.gke.io", "v1", "Network", "Cluster"),
@@ -74,7 +74,7 @@ def kueue_secret(lab: LabDir) -> list[Object]:
 
 
 def install_crds(api: Api, crds: Iterable[Object]) -> None:
-    """Returns when every kind is served."""
+    """Installs the CRDs, and returns when the API server serves every kind."""
 
     def install(crd: Object) -> None:
         name, kind = crd["metadata"]["name"], crd["spec"]["names"]["kind"]
@@ -90,7 +90,7 @@ def install_crds(api: Api, crds: Iterable[Object]) -> None:
 
 
 def install_operator_identity(api: Api, lab: LabDir) -> None:
-    """The operator gets a real ServiceAccount token, so a permission missing from its roles shows here too."""
+    """Gives the operator a real ServiceAccount token, so that a permission missing from its roles fails here too."""
     for obj in sorted(read_objects(RBAC), key=lambda obj: obj["kind"] != "Namespace"):
         api.apply(obj)
     path = api.path("ServiceAccount", "slicewright", OPERATOR_NAMESPACE)

@@ -1,4 +1,4 @@
-"""A small blocking client for any kind, by name: dicts in, dicts out. For setting up, faults and tests."""
+"""A small blocking client that addresses any kind by name and works on dicts. Set-up, faults and tests use it."""
 
 import base64
 import ssl
@@ -22,7 +22,7 @@ type Objects = list[Object]
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 ALL = "*"
-"""As a namespace: every one."""
+"""Pass this as the namespace to mean every namespace."""
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _CONNECTIONS = 8
 
@@ -92,7 +92,7 @@ def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]
 
 
 def condition(obj: Object, kind: str) -> Object:
-    """The object's condition of this type, or an empty dict."""
+    """Returns the object's condition of this type, or an empty dict."""
     return next((each for each in obj.get("status", {}).get("conditions") or [] if each["type"] == kind), {})
 
 
@@ -115,7 +115,7 @@ class Api:
         accept: str = "application/json, */*",
         **query: str | None,
     ) -> Any:
-        """Returns JSON decoded and anything else as text. Raises ApiError, with status 0 if nobody answers."""
+        """Returns the decoded JSON, or else the text. Raises ApiError, with status 0 if the server does not answer."""
         headers = {"Authorization": f"Bearer {self.connection.token}", "Content-Type": content_type, "Accept": accept}
         parameters = urlencode({key: value for key, value in query.items() if value is not None})
         url = self.connection.server + path + (f"?{parameters}" if parameters else "")
@@ -143,7 +143,7 @@ class Api:
         return f"{path}/{resource.plural}/{name}".rstrip("/")
 
     def create(self, obj: Object, *, dry_run: bool = False) -> Object:
-        """`apiVersion` and the namespace may be left out."""
+        """Creates the object. Its `apiVersion` and namespace may be left out."""
         path = self.path(obj["kind"], namespace=obj["metadata"].get("namespace"))
         dry = "All" if dry_run else None
         return dict(self.request("POST", path, self._versioned(obj), fieldValidation="Strict", dryRun=dry))
@@ -157,7 +157,7 @@ class Api:
                 raise
 
     def apply(self, obj: Object, *, manager: str = "lab") -> Object:
-        """Server-side, with force."""
+        """Applies the object with a server-side apply that overrides conflicts."""
         path = self.path(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
         content_type = "application/apply-patch+yaml"
         body = self._versioned(obj)
@@ -181,7 +181,7 @@ class Api:
         return [{"kind": kind, "apiVersion": found["apiVersion"]} | item for item in found["items"]]
 
     def patch(self, kind: str, name: str, patch: Object | Objects, namespace: str | None = None) -> Object:
-        """A dict is a merge patch, and a list a JSON patch."""
+        """Patches the object. A dict is sent as a merge patch, and a list as a JSON patch."""
         content_type = MERGE if isinstance(patch, dict) else "application/json-patch+json"
         return dict(self.request("PATCH", self.path(kind, name, namespace), patch, content_type=content_type))
 
@@ -198,7 +198,7 @@ class Api:
         *,
         subresource: str = "",
     ) -> bool:
-        """Sends the merge patch that `change` makes from the current object. Returns False if there is neither."""
+        """Sends the merge patch that `change` makes from the object. Returns False if there is no object or patch."""
         while (current := self.find(kind, name, namespace)) and (patch := change(current)):
             metadata = patch.get("metadata", {}) | {"resourceVersion": current["metadata"]["resourceVersion"]}
             path = self.path(kind, name, namespace) + subresource
@@ -219,7 +219,7 @@ class Api:
         grace: int | None = None,
         propagation: str = "Background",
     ) -> None:
-        """Does not wait, and does not mind if the object is gone."""
+        """Deletes the object without waiting for it to go. A missing object is not an error."""
         options = {"gracePeriodSeconds": grace, "propagationPolicy": propagation}
         try:
             self.request("DELETE", self.path(kind, name, namespace), options)

@@ -1,4 +1,4 @@
-"""How each real program is configured: on loopback, without leader election, and with a high client rate."""
+"""Configures each control-plane program to run on loopback, without leader election and with a high client rate."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from slicewright.lab.layout import LabDir
 from slicewright.lab.real.addresses import SERVICES
 
 NODE_TUNNEL = "nodes.sock"
-"""Relative to the run folder, since a socket's path may have only about 100 characters."""
+"""This path is relative to the run folder, since a socket's path may have only about 100 characters."""
 
 _CONTROLLERS = (
     "clusterrole-aggregation-controller",
@@ -30,7 +30,7 @@ _CONTROLLERS = (
     "taint-eviction-controller",
     "ttl-after-finished-controller",
 )
-# Real pods need their host names and the cluster's certificate. Simulated ones are spared the writes.
+# Real pods need their host names and the cluster's certificate. A lab with only simulated pods skips those writes.
 _FOR_REAL_NODES = ("endpointslice-controller", "root-ca-certificate-publisher-controller")
 _RATE = {"qps": 500, "burst": 1000}
 
@@ -45,7 +45,7 @@ def etcd(lab: LabDir) -> list[str]:
         f"--initial-advertise-peer-urls={peer}",
         f"--initial-cluster=default={peer}",
         "--unsafe-no-fsync",
-        # A lone member still waits out one election.
+        # Even a single member waits for one election.
         "--heartbeat-interval=20",
         "--election-timeout=200",
     ]

@@ -2,4 +2,4 @@
 
 
 class LabError(Exception):
-    """Something a person can put right; the message says how."""
+    """An error that the user can fix. The message says how."""

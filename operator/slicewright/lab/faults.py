@@ -1,4 +1,4 @@
-"""Things that go wrong on real clusters, done to a lab."""
+"""Injects into a lab the faults that real clusters have."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class Faults:
         message: str = "",
         namespace: str | None = None,
     ) -> bool:
-        """One container of a simulated pod exits, by default the first. Returns False if it had ended already."""
+        """Makes a container of a simulated pod exit, by default the first. Returns False if it had already ended."""
         if not (pod := name and self._api.find("Pod", name, namespace)):
             raise ApiError(404, f"No pod is called {name!r}. See `kubectl get pods -A`.")
         chosen, known = container or pod["spec"]["containers"][0]["name"], status.containers_of(pod)
@@ -56,12 +56,12 @@ class Faults:
         return update_status(self._api, pod, end)
 
     def evict_pod(self, name: str, namespace: str | None = None) -> None:
-        """Through the Eviction API, as a drain does."""
+        """Evicts the pod through the Eviction API, as a drain does."""
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
         self._api.request("POST", f"{self._api.path('Pod', name, namespace)}/eviction", eviction)
 
     def reclaim_pool(self, pool: str) -> None:
-        """As when spot capacity is taken back: the nodes shut down, their pods stop, and the nodes go."""
+        """Reclaims a pool like spot capacity: the nodes shut down, their pods stop, and the Nodes are deleted."""
         nodes = [node["metadata"]["name"] for node in self._api.list("Node", labels=f"{POOL_LABEL}={pool}")]
         if not nodes:
             raise LabError(f"No node is in a pool called {pool}. See `kubectl get nodes -L {POOL_LABEL}`.")
@@ -80,7 +80,7 @@ class Faults:
                 RealMachine(self._api, node).restore()
 
     def reboot_node(self, node: str, *, graceful: bool = False) -> None:
-        """Unless graceful, as after a power cut."""
+        """Reboots the node. Unless `graceful` is set, its pods end as they would in a power cut."""
         machine = self._machine(node)
         if graceful:
             machine.begin_shutdown()
@@ -88,7 +88,7 @@ class Faults:
         machine.reboot()
 
     def break_node(self, node: str, *, unreachable: bool = False, evict: bool = True) -> None:
-        """Evicts at once what Kubernetes would after five minutes. On an unreachable node, pods then never end."""
+        """Breaks the node and evicts its pods now, not in five minutes. On an unreachable node they never end."""
         machine, key = self._machine(node), UNREACHABLE if unreachable else NOT_READY
         if unreachable:
             machine.unplug()
@@ -108,11 +108,11 @@ class Faults:
                 self._api.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
 
     def fill_disk(self, node: str) -> None:
-        """The kubelet evicts the node's pods, and turns new ones away."""
+        """Fills the node's disk, so that its kubelet evicts its pods and rejects new ones."""
         self._machine(node).fill_disk()
 
     def reject_pods(self, node: str) -> None:
-        """The node looks healthy, yet fails new pods with UnexpectedAdmissionError."""
+        """Makes the node fail new pods with UnexpectedAdmissionError, although it looks healthy."""
         self._machine(node).reject_pods()
 
     def repair_node(self, node: str) -> None:
@@ -120,34 +120,34 @@ class Faults:
         self._set_taints(node, [])
 
     def refuse_image(self, image: str, message: str = "not found") -> None:
-        self._note("images", image, message)
+        self._record_fault("images", image, message)
 
     def allow_image(self, image: str) -> None:
-        self._note("images", image, None)
+        self._record_fault("images", image, None)
 
     def google_error(self, api: str, error: str | None) -> None:
-        """`api` is "container" or "compute"; None ends the error."""
-        self._note("google", api, error)
+        """Makes the "container" or "compute" API answer with this error. None makes it work again."""
+        self._record_fault("google", api, error)
 
     def stock_out(self, pool: str, nodes: int = 0) -> None:
-        """The autoscaler gets no more than this many nodes for the pool."""
+        """Limits the number of nodes that the autoscaler can get for the pool."""
         self._set_stock(pool, out_of_stock=not nodes, stock=nodes or None)
 
     def restock(self, pool: str) -> None:
         self._set_stock(pool, out_of_stock=False, stock=None)
 
     def clear(self) -> None:
-        """Forgets refused images and Google's errors."""
+        """Clears the injected image-pull failures and Google API errors."""
         self._lab.faults.unlink(missing_ok=True)
 
-    def _note(self, section: str, key: str, value: str | None) -> None:
+    def _record_fault(self, section: str, key: str, value: str | None) -> None:
         faults = read_json(self._lab.faults)
         entries = faults.get(section, {}) | {key: value}
         faults[section] = {key: value for key, value in entries.items() if value is not None}
         write_atomically(self._lab.faults, json.dumps(faults))
 
     def _pools(self, fleet: Fleet, name: str) -> list[Pool]:
-        """A name stands for one pool, or for all that one entry's `count` made."""
+        """Returns the pool of this name, or else all the pools that the entry of this name made with `count`."""
         pools = fleet.node_pools()
         found = [pool for pool in pools if pool.name == name]
         found = found or [pool for pool in pools if re.fullmatch(rf"{re.escape(name)}-\d+", pool.name)]
@@ -176,7 +176,7 @@ class Faults:
 
 
 def _tolerates_for_ever(pod: Object, key: str) -> bool:
-    """As the pods of DaemonSets do."""
+    """Returns whether the pod tolerates the NoExecute taint without a time limit, as DaemonSet pods do."""
     return any(
         each.get("key", key) == key
         and each.get("effect", "NoExecute") == "NoExecute"

@@ -73,7 +73,7 @@ class Taint(_Model):
 
 
 class Hardware(_Model):
-    """What one node has: the catalog's facts with the pool's overrides."""
+    """The hardware of one node, which is the catalog's entry with the pool's overrides applied."""
 
     kind: Kind
     accelerator: str
@@ -88,9 +88,9 @@ class Pool(_Model):
     machine_type: str
     topology: Shape | None = None
     nodes: Count | None = None
-    """Nodes at the start, over all zones. Default: a whole slice, or one node; if autoscaled, the minimum."""
+    """The initial node count over all zones. Default: a whole slice or one node, or the minimum if autoscaled."""
     count: Positive = Field(default=1, validation_alias=AliasChoices("count", "slices"))
-    """More than one makes that many pools, called `name-0`, `name-1` and so on."""
+    """A count above one makes that many pools, called `name-0`, `name-1` and so on."""
     zones: list[str] = []
     capacity: Literal["OnDemand", "Spot", "Reservation", "FlexStart"] = "OnDemand"
     reservation: str | None = Field(default=None, pattern=f"^{RESERVATION.pattern}$")
@@ -110,7 +110,7 @@ class Pool(_Model):
     mig: str | None = Field(default=None, pattern=r"^[1-7]g\.\d+gb$")
     time_sharing: Positive | None = None
     labels: dict[str, str | None] = {}
-    """Laid over the generated labels; null removes one."""
+    """These override the generated labels. A null value removes a label."""
     taints: list[Taint] = []
     accelerator: str | None = None
     chips: Positive | None = None
@@ -216,12 +216,12 @@ class Fleet(_Model):
     auto_provisioning: AutoProvisioning | None = None
     autopilot: bool = False
     machine_types: dict[str, list[str]] = {}
-    """What Compute Engine offers in each zone. Empty: everything, everywhere."""
+    """The machine types that Compute Engine offers in each zone. If this is empty, every zone offers them all."""
     networks: list[str] = []
     csi_drivers: list[str] = [DISK_DRIVER, BUCKET_DRIVER]
     device_classes: list[str] = []
     daemon_sets: list[str] = ["nccl-tcpx-installer", "nccl-tcpxo-installer", "nccl-rdma-installer", "device-injector"]
-    """Those that prepare GPU nodes for their fast networks."""
+    """The DaemonSets that prepare GPU nodes for their fast networks."""
     system_pods: bool = True
     """Whether simulated nodes get the pods of DaemonSets."""
     slice_controller: bool = True
@@ -249,7 +249,7 @@ class Fleet(_Model):
         return [pool for pool in self.node_pools() if pool.real]
 
     def node_pools(self) -> list[Pool]:
-        """The pools as GKE would list them: `count` is spelled out, and each has its zones."""
+        """Returns the pools as GKE would list them, with `count` expanded and the zones filled in."""
         return [
             pool.model_copy(
                 update={
@@ -264,7 +264,7 @@ class Fleet(_Model):
         ]
 
     def to_data(self) -> dict[str, Any]:
-        """As it would be written in a fleet file."""
+        """Returns the fleet as it would be written in a fleet file."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 

@@ -1,4 +1,4 @@
-"""The lab's Google: GKE's GetCluster over gRPC and the Compute Engine calls over REST, on loopback."""
+"""Stands in for Google's APIs on loopback: GKE's GetCluster over gRPC, and the Compute Engine calls over REST."""
 
 import asyncio
 import re
@@ -54,7 +54,7 @@ ERRORS = (*_ERRORS, "hang")
 
 
 async def serve(fleet: Callable[[], Fleet], error: Callable[[str], str | None], grpc_port: int, http_port: int) -> None:
-    """Answer until cancelled. `error` is asked at every call, with "container" or "compute", for one of ERRORS."""
+    """Serves until cancelled. Every call asks `error("container")` or `error("compute")` for one of ERRORS, or None."""
     async with AsyncExitStack() as stack:
         # With port reuse, a second lab would silently share the port and take half the calls.
         server = grpc.aio.server(handlers=[_container(fleet, error)], options=[("grpc.so_reuseport", 0)])

@@ -1,4 +1,4 @@
-"""The fleet as GKE and Compute Engine would describe it."""
+"""Describes the lab's fleet in the messages that GKE and Compute Engine would return."""
 
 import math
 from typing import Any
@@ -107,7 +107,7 @@ def resource_policy(fleet: Fleet, name: str) -> dict[str, Any] | None:
 
 
 def machine_types(fleet: Fleet, name: str | None) -> dict[str, list[dict[str, Any]]]:
-    """By zone, the machine types with this name, or all of them."""
+    """Returns, for each zone, the machine types with this name, or all its machine types if there is no name."""
     pools = fleet.node_pools()
     everything = {pool.machine_type for pool in pools}
     everything.update(host.name for label in catalog.accelerators() for host in catalog.machines(label))

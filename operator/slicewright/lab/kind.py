@@ -1,4 +1,4 @@
-"""The lab on kind: one real node runs Kueue, JobSet and the chart, beside the simulated ones."""
+"""Runs the lab on kind, where one real node runs Kueue, JobSet and the chart beside the simulated nodes."""
 
 import json
 import os
@@ -72,7 +72,7 @@ def install(fleet: Fleet) -> None:
 
 
 def delete(lab: LabDir) -> bool:
-    """Returns whether the lab was on kind. Its container would outlive all our processes."""
+    """Deletes the lab's kind cluster, whose container would outlive our processes. Returns whether there was one."""
     if not (lab.run / "kind.yaml").exists():
         return False
     command = [str(tool("kind")), "delete", "cluster", f"--name={_name(lab)}", f"--kubeconfig={_own_kubeconfig(lab)}"]
@@ -104,7 +104,7 @@ class KindPlane:
         self.reserve_real_node()
         for name in ("jobset", "kueue"):
             self._kubectl("apply", "--server-side", "-f", _RELEASE.format(name=name, version=programs.version(name)))
-            self._pin(f"{name}-system")
+            self._run_on_real_node(f"{name}-system")
             self._kubectl("rollout", "status", f"-n={name}-system", f"deployment/{name}-controller-manager", _TIMEOUT)
         self.furnish()
 
@@ -136,7 +136,7 @@ class KindPlane:
         link_kubectl(lab, tool("kubectl"))
 
     def connect(self) -> None:
-        """kind's administrator has a certificate, and the lab's clients want a token."""
+        """Writes a kubeconfig with a token, since the lab's clients cannot use the certificate that kind provides."""
         account = "--serviceaccount=kube-system:lab-admin"
         self._kubectl("create", "serviceaccount", "lab-admin", "-n=kube-system")
         self._kubectl("create", "clusterrolebinding", "lab-admin", "--clusterrole=cluster-admin", account)
@@ -148,13 +148,13 @@ class KindPlane:
 
     def reserve_real_node(self) -> None:
         for namespace in ("kube-system", "local-path-storage"):
-            self._pin(namespace)
+            self._run_on_real_node(namespace)
         (node,) = self.api.list("Node", labels=REAL)
         spec = {"taints": [_TAINT], "podCIDR": "10.244.0.0/24", "podCIDRs": ["10.244.0.0/24"]}
         self.api.patch("Node", node["metadata"]["name"], {"spec": spec})
 
     def furnish(self) -> None:
-        """The chart with no replicas yet, the stand-ins, and the simulated nodes."""
+        """Installs the chart with no replicas yet, starts the stand-ins, and creates the simulated nodes."""
         lab = self.dir
         addons.install_crds(self.api, addons.gke_crds())
         self._install_chart({"replicas": 0})
@@ -167,7 +167,7 @@ class KindPlane:
         if not process.running:
             raise LabError(f"The stand-ins exited. The end of {process.log}:\n{lab.tail('standins')}")
 
-    def _pin(self, namespace: str) -> None:
+    def _run_on_real_node(self, namespace: str) -> None:
         for kind in ("Deployment", "DaemonSet"):
             for each in self.api.list(kind, namespace):
                 patch = {"spec": {"template": {"spec": _ON_THE_REAL_NODE}}}
@@ -183,7 +183,7 @@ class KindPlane:
         return self._run(self.dir.kubectl, *arguments)
 
     def _run(self, *command: str | Path) -> str:
-        # Never the user's own kubeconfig, to which kind would add its cluster.
+        # The user's own kubeconfig is never used, since kind would add its cluster to it.
         env = os.environ | {"KUBECONFIG": str(_own_kubeconfig(self.dir))}
         with self.dir.log("kind").open("ab") as log:
             done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=log, text=True, check=False)

@@ -1,4 +1,4 @@
-"""Where a lab keeps its files. Its processes talk to each other through these and the API server."""
+"""The paths of a lab's files. The lab's processes communicate through these files and the API server."""
 
 import json
 import os
@@ -15,7 +15,7 @@ def default_dir() -> Path:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Other processes re-read these files at any moment. They are private, since some hold keys."""
+    """Replaces the file in one step, as other processes may read it at any time. It is private, as it may hold keys."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
         file.write(text)
     os.replace(file.name, path)
@@ -42,7 +42,7 @@ class LabDir:
 
     @property
     def node_kubeconfig(self) -> Path:
-        """Names the API server by the address that it has for real nodes."""
+        """This kubeconfig names the API server by the address at which real nodes reach it."""
         return self.run / "node.kubeconfig"
 
     @property
@@ -51,12 +51,12 @@ class LabDir:
 
     @property
     def fleet(self) -> Path:
-        """The running lab's own copy, which the stand-ins re-read when it changes."""
+        """This is the running lab's own copy of the fleet file, which the stand-ins read again when it changes."""
         return self.run / "fleet.yaml"
 
     @property
     def disks(self) -> Path:
-        """What pods on real nodes have written to their volumes."""
+        """This folder holds what pods on real nodes have written to their volumes."""
         return self.run / "disks"
 
     @property
@@ -73,7 +73,7 @@ class LabDir:
 
     @property
     def run(self) -> Path:
-        """Keys, configuration and etcd's data: made anew by each start."""
+        """This folder holds keys, configuration and etcd's data. Every start creates it anew."""
         return self.root / ".run"
 
     @property

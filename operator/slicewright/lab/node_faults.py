@@ -1,4 +1,4 @@
-"""Faults of nodes. A simulated node is told what has happened through its Node; on a real one, it happens."""
+"""Injects node faults. On a simulated node it only edits the Node object; on a real node it causes the fault."""
 
 import uuid
 from collections.abc import Callable
@@ -104,7 +104,7 @@ class RealMachine:
         self._node = node
 
     def begin_shutdown(self) -> None:
-        """The lab has few enough real nodes for all to do this side by side."""
+        """Shuts the node down completely. A lab has few enough real nodes for all of them to do so in parallel."""
         self._do("shut-down")
 
     def finish_shutdown(self) -> None:
@@ -116,7 +116,7 @@ class RealMachine:
         self._api.delete("Node", self._node.name)
 
     def restore(self) -> None:
-        """A kubelet registers its Node only when it starts."""
+        """Boots the node, or reboots it if its Node is gone, since a kubelet registers its Node only when it starts."""
         self._do("boot" if self._api.find("Node", self._node.name) else "reboot")
 
     def reboot(self) -> None:
@@ -127,11 +127,11 @@ class RealMachine:
     def unplug(self) -> None:
         self._node.flag("unplugged").touch()
         self._do("unplug")
-        # Nothing else here would notice the silence.
+        # The lab runs no node lifecycle controller, so nothing else would notice the missing heartbeats.
         SimulatedMachine(self._api, self._node.name).unplug()
 
     def stop_runtime(self) -> None:
-        """The kubelet takes half a minute to believe it."""
+        """Stops containerd and waits until the node is NotReady, which takes the kubelet half a minute."""
         self._node.flag("runtime-down").touch()
         self._wait(lambda node: condition(node, "Ready")["status"] != "True", "to be NotReady")
 
@@ -162,7 +162,7 @@ class RealMachine:
 
 
 def _starting_up(node: Object) -> Object:
-    """The change to a node's status when it boots. Its faults stay."""
+    """Returns the change to a node's status when it boots. A broken node stays broken."""
     starting = nodes.ready_condition("False", "KubeletNotReady", nodes.STARTING_UP)
     return {} if nodes.is_broken(node) else {"conditions": with_conditions(node["status"], {"Ready": starting})}
 
@@ -172,7 +172,7 @@ def pods_on(api: Api, node: str) -> list[Object]:
 
 
 def update_status(api: Api, pod: Object, change: Callable[[Object], Object | None]) -> bool:
-    """Returns False if the pod has finished, or `change` returns None."""
+    """Patches the pod's status with `change`. Returns False if the pod has finished or `change` returns None."""
     name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
     return api.update(
         "Pod", name, lambda now: None if is_finished(now) else change(now), namespace, subresource="/status"

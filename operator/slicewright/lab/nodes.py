@@ -12,15 +12,15 @@ from slicewright.lab.fleet import CUBE, RESERVATION, Pool, sides
 GKE = "cloud.google.com/"
 POOL_LABEL = f"{GKE}gke-nodepool"
 REAL = "lab.slicewright.dev/real"
-"""The label of a node with a kubelet of its own."""
+"""This label marks a node that has a real kubelet."""
 SYSTEM_IMAGE = {f"{GKE}gke-os-distribution": "cos"}
 """The lab's DaemonSets select this label, which only the nodes of simulated pools have."""
 SHUTDOWN_SECONDS = 15
-"""How long pods get when their node shuts down, as on a spot node of GKE."""
+"""Pods get this long to stop when their node shuts down, as on a spot node of GKE."""
 SHUTTING_DOWN = "node is shutting down"
 STARTING_UP = "container runtime network not ready"
 BOOTING = "lab.slicewright.dev/booting"
-"""The annotation of a simulated node that has not finished its boot. It holds the chips that will then appear."""
+"""This annotation marks a simulated node that is still booting. It lists the chips that appear after the boot."""
 REJECT_PODS = "lab.slicewright.dev/reject-pods"
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -56,7 +56,7 @@ def boot_id(node: Object) -> str:
 
 
 def is_broken(node: Object) -> bool:
-    """Not Ready, and not because it boots or shuts down. It stays so until it is repaired."""
+    """Returns whether the node is not Ready for a reason other than a boot or shutdown, and so needs a repair."""
     ready = condition(node, "Ready")
     return ready.get("status", "True") != "True" and ready.get("message") not in (STARTING_UP, SHUTTING_DOWN)
 
@@ -67,13 +67,13 @@ def has_no_kubelet(node: Object) -> bool:
 
 
 def condition_taints(node: Object) -> set[str]:
-    """The keys of the NoSchedule taints that Kubernetes gives a node in this state."""
+    """Returns the keys of the NoSchedule taints that Kubernetes gives a node in this state."""
     causes = {NOT_READY: ("Ready", "False"), UNREACHABLE: ("Ready", "Unknown"), DISK_PRESSURE: ("DiskPressure", "True")}
     return {key for key, (kind, status) in causes.items() if condition(node, kind).get("status") == status}
 
 
 def booting(node: Object) -> Object:
-    """The simulated node as it is at the start of a boot: NotReady, and without its chips."""
+    """Returns the simulated node as it is at the start of a boot: NotReady, and without its chips."""
     status, annotations = node["status"], node["metadata"].get("annotations", {})
     chips = {name: count for name, count in status.get("capacity", {}).items() if name in RESOURCES.values()}
     amounts = {
@@ -89,7 +89,7 @@ def booting(node: Object) -> Object:
 
 
 def booted(node: Object) -> Object:
-    """A node that is booting as it will be afterwards, and any other as it is."""
+    """Returns a booting node as it will be after the boot, and any other node unchanged."""
     if not is_booting(node) or is_broken(node):
         return node
     chips, status = json.loads(node["metadata"]["annotations"][BOOTING]), node["status"]
@@ -102,7 +102,7 @@ def booted(node: Object) -> Object:
 
 
 def build_node(pool: Pool, index: int) -> Object:
-    """`pool` is one of `Fleet.node_pools()`."""
+    """Returns the Node with this index in the pool, which must come from `Fleet.node_pools()`."""
     hardware = pool.hardware
     capacity = {
         "cpu": str(hardware.cpus),

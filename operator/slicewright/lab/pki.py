@@ -1,4 +1,4 @@
-"""One throw-away authority and one serving certificate, shared by every server of a lab."""
+"""Creates a throw-away certificate authority and one serving certificate, which all of a lab's servers share."""
 
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address

@@ -47,7 +47,7 @@ class Options:
 
 
 def install(fleet: Fleet) -> programs.Programs:
-    """Everything that a lab with this fleet runs."""
+    """Installs every program that a lab with this fleet runs."""
     if fleet.real_pools() and (obstacle := probe.obstacle()):
         raise LabError(obstacle)
     installed = programs.install()
@@ -57,7 +57,7 @@ def install(fleet: Fleet) -> programs.Programs:
 
 
 def gke_arguments(lab: LabDir) -> list[str]:
-    """Starts the stand-in for Google's APIs, if need be, and returns what points the operator at it."""
+    """Starts the stand-in for Google's APIs if needed, and returns the flags that point the operator at it."""
     lab.google_wanted.touch()
     wait_until(lambda: _listens(lab, "compute"), _START_SECONDS, f"Google's stand-in (see {lab.log('standins')})")
     return [
@@ -91,10 +91,10 @@ class ControlPlane:
             raise
 
     def stop(self) -> None:
-        # Told to stop, the sandbox waits until all its processes and mounts are gone.
+        # The sandbox is stopped gracefully, as it then waits until all its processes and mounts are gone.
         if sandbox := self.processes.get("sandbox"):
             sandbox.stop()
-        # Nothing here holds state worth a graceful end.
+        # The other processes hold no state that is worth a graceful stop.
         for process in reversed(self.processes.values()):
             process.kill()
         for holder in self._ports.values():
@@ -102,7 +102,7 @@ class ControlPlane:
         clear(self.dir)
 
     def install(self, *names: str) -> None:
-        """Adds "jobset", "kueue" or "crds" (ours) to a lab that was started without."""
+        """Installs "jobset", "kueue" or "crds" (Slicewright's own) in a lab that was started without them."""
         self._install(names)
         # The garbage collector looks for new kinds only twice a minute.
         self.restart("controller-manager")
@@ -130,7 +130,7 @@ class ControlPlane:
         self._wait_ready("etcd")
         self._run("apiserver", folder / "kube-apiserver", *components.apiserver(lab))
         self._install([name for name in ("crds", "jobset", "kueue") if getattr(self.options, name)])
-        # After the CRDs, so that the garbage collector knows them from the start.
+        # The controllers start after the CRDs are installed, so that the garbage collector knows them at once.
         has_real_nodes = bool(self.options.fleet.real_pools())
         controllers = components.controller_manager(lab, real_nodes=has_real_nodes)
         self._run("controller-manager", folder / "kube-controller-manager", *controllers)
@@ -166,7 +166,7 @@ class ControlPlane:
     def _install(self, names: Sequence[str]) -> None:
         lab = self.dir
         modules = [program for program in (self._programs.jobset, self._programs.kueue) if program.name in names]
-        # Read while the API server is still starting.
+        # The CRDs are read while the API server is still starting.
         definitions = [crd for program in modules for crd in addons.module_crds(lab, program)]
         definitions += addons.gke_crds() + (crds() if "crds" in names else [])
         self._wait_ready("apiserver")

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive the process that started them, and ports kept free for them."""
+"""Starts child processes that cannot outlive their parent, and reserves ports for them."""
 
 import os
 import socket
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# PR_SET_PDEATHSIG with SIGKILL, then the real program. Unlike preexec_fn, this is safe beside threads.
+# This sets PR_SET_PDEATHSIG to SIGKILL and runs the real program. Unlike preexec_fn, it is safe with threads.
 _DIE_WITH_PARENT = (
     "import ctypes, os, sys; sys.platform == 'linux' and ctypes.CDLL(None).prctl(1, 9); "
     "os.getppid() == int(sys.argv[1]) and os.execv(sys.argv[2], sys.argv[2:])"
@@ -18,7 +18,7 @@ _SPAWNER = ThreadPoolExecutor(1, thread_name_prefix="spawner")
 
 
 def reserve_port() -> socket.socket:
-    """A bound socket that never listens. Nobody else is given its port, yet a server can bind it, also twice."""
+    """Returns a bound socket that never listens. Its port is not handed out, yet a server can bind it repeatedly."""
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
@@ -74,7 +74,7 @@ class Process:
             ).result()
 
     def output(self) -> str:
-        """What the latest start has logged."""
+        """Returns what the process has logged since its latest start."""
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")

@@ -48,7 +48,7 @@ class GoProgram:
     commands: tuple[str, ...] = ("",)
     """The paths of the main packages inside the module. Each gives a binary named after its last part."""
     keep: tuple[str, ...] = ()
-    """Folders of the module to keep beside the binary, such as its CRDs."""
+    """These folders of the module, such as its CRDs, are kept beside the binary."""
     tags: str = ""
 
     @property
@@ -73,7 +73,7 @@ def jobset() -> GoProgram:
 
 
 def trainer() -> GoProgram:
-    """Kubeflow Trainer, which only the benchmark runs."""
+    """Returns Kubeflow Trainer, which only the benchmark runs."""
     return GoProgram(
         name="trainer",
         module="github.com/kubeflow/trainer/v2",
@@ -101,7 +101,7 @@ class Programs:
 
 
 def install() -> Programs:
-    """Everything that a lab runs. Costs nothing once it is cached."""
+    """Installs the control plane, Kueue and JobSet. It does nothing once they are cached."""
     if sys.platform != "linux":
         raise LabError("The lab's control plane runs only on Linux. Elsewhere, use --backend kind.")
     kubernetes = version("kubernetes")

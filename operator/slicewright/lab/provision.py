@@ -19,7 +19,7 @@ def current_fleet(lab: LabDir) -> Fleet:
 
 
 def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
-    """Touches only what differs from the last fleet, so faults elsewhere stay as they are."""
+    """Applies a fleet to the lab. It changes only what differs from the last fleet, so other faults stay in place."""
     before = current_fleet(lab)
     write_atomically(lab.fleet, json.dumps(fleet.to_data()))
     old, new = cluster_objects(before), cluster_objects(fleet)
@@ -48,7 +48,7 @@ def set_fleet(api: Api, lab: LabDir, fleet: Fleet) -> None:
 
 
 def add_nodes(api: Api, *pools: Pool, boot: bool = False) -> None:
-    """Creates those of the pools' first nodes that are missing. Unless they are to boot, they are Ready at once."""
+    """Creates the pools' initial nodes that are missing. They are Ready at once, unless `boot` is set."""
     nodes = [build_node(pool, index) for pool in pools for index in range(pool.initial_nodes)]
     in_parallel(api.ensure, map(booting, nodes) if boot else nodes)
 

@@ -1,4 +1,4 @@
-"""Joins two connections."""
+"""Relays data between two connections."""
 
 import asyncio
 from contextlib import suppress

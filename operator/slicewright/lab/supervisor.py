@@ -1,4 +1,4 @@
-"""`lab up` and `lab down`: a detached process owns the lab, and every other one dies with it."""
+"""Implements `lab up` and `lab down`. A detached process owns the lab, and all the others end when it does."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def up(lab: LabDir, fleet: Fleet, *, pod_seconds: float, operator: bool, gke: bool, on_kind: bool = False) -> None:
-    """Returns when the lab is ready. If it fails or is interrupted, nothing is left running."""
+    """Starts the lab and returns when it is ready. If that fails or is interrupted, nothing is left running."""
     try:
         lab.log("supervisor").parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -98,7 +98,7 @@ def _alive(process: psutil.Process) -> bool:
 def _supervisor(lab: LabDir) -> psutil.Process | None:
     try:
         process = psutil.Process(read_json(lab.supervisor)["pid"])
-        # The number may have gone to another process since.
+        # The pid may have been reused by another process.
         return process if process.cmdline()[-2:] == ["slicewright.lab.supervisor", str(lab.root)] else None
     except KeyError, NotADirectoryError, psutil.Error:
         return None
@@ -120,7 +120,7 @@ def _supervise(lab: LabDir) -> None:
         arguments = gke_arguments(lab) if request["gke"] else []
         if request["operator"]:
             plane.start_operator(arguments)
-        # Fails, and so ends the lab, if `up` was killed meanwhile.
+        # If `up` was killed in the meantime, this print fails, which ends the lab.
         print(_READY, flush=True)
         while lab.run.exists():
             for name, process in plane.processes.items():

@@ -1,4 +1,4 @@
-"""The sandbox's network: one segment that all nodes and pods share. None of it is visible on the machine."""
+"""The addresses of the sandbox's network, which all nodes and pods share. The host machine cannot see it."""
 
 from ipaddress import IPv4Network
 

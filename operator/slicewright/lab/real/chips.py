@@ -13,11 +13,11 @@ from slicewright.lab.nodes import ALLOCATION_ERROR
 _FOLDER = Path("/var/lib/kubelet/device-plugins")
 _SOCKET = _FOLDER / "chips.sock"
 _POD_START_SECONDS = 3
-"""On GKE the plugin is a pod, so after a reboot the kubelet judges its old pods before it has any chips."""
+"""On GKE the plugin is a pod, so after a reboot the kubelet readmits its old pods before it has any chips."""
 
 
 def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
-    """Registers with the kubelet once that listens. While `broken`, no pod gets its chips."""
+    """Registers the plugin once the kubelet listens. While `broken` returns True, every allocation of chips fails."""
 
     def list_and_watch(_request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
         yield b"".join(_message(_message(f"chip-{index}".encode(), b"Healthy")) for index in range(chips))
@@ -51,5 +51,5 @@ def offer(resource: str, chips: int, broken: Callable[[], bool]) -> grpc.Server:
 
 
 def _message(*fields: bytes) -> bytes:
-    """A protocol buffer whose fields, numbered from 1, are short strings or messages. The plugin needs no other."""
+    """Encodes a protocol buffer of short strings or messages, numbered from 1. The plugin needs no other types."""
     return b"".join(bytes([number << 3 | 2, len(field)]) + field for number, field in enumerate(fields, 1))

@@ -14,7 +14,7 @@ type Action = Literal["shut-down", "replace", "boot", "reboot", "unplug", "plug-
 
 
 def request(lab: LabDir, action: Action, node: str) -> None:
-    """Returns when it is done."""
+    """Asks the sandbox to perform the action on the node, and returns when it is done."""
     folder = os.open(lab.run, os.O_PATH)
     try:
         with socket.socket(socket.AF_UNIX) as sandbox:
@@ -31,7 +31,7 @@ def request(lab: LabDir, action: Action, node: str) -> None:
 
 
 async def connect(host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """For a process that works in the lab's run folder."""
+    """Connects to an address inside the sandbox. The caller's working directory must be the lab's run folder."""
     reader, writer = await asyncio.open_unix_connection(SOCKET)
     writer.write(_line("connect", host, port))
     if not await reader.read(1):

@@ -1,4 +1,4 @@
-"""A real node's view of files: a root of its own, in which the machine's files are read-only."""
+"""Builds a real node's root file system, in which the host machine's files are read-only."""
 
 import uuid
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _KERNEL_SETTINGS = {"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overc
 
 
 def enter(root: Path, disk: Path, shared: Path, needed: Iterable[Path]) -> None:
-    """`disk` becomes /var. The `needed` paths stay where they are, even if the node has its own folder there."""
+    """Enters the node's root, with `disk` as /var. The `needed` paths stay reachable even under its own folders."""
     linux.own_mounts()
     linux.mount("tmpfs", root, "mode=755")
     linux.bind(Path("/"), root / "host", read_only=True)

@@ -13,14 +13,14 @@ _PACKAGES = ("crun=1.27", "cni-plugins=1.3.0", "coredns=1.8.4")
 @dataclass(frozen=True, kw_only=True)
 class NodePrograms:
     bin: Path
-    """Holds the kubelet, crun and CoreDNS."""
+    """This folder holds the kubelet, crun and CoreDNS."""
     cni: Path
     containerd: Path
     images: Path
 
 
 def install() -> NodePrograms:
-    """Costs nothing once all is cached."""
+    """Installs the programs and images that real nodes need. It does nothing once they are cached."""
     folder = programs.install_conda(f"kubernetes-node={programs.version('kubernetes')}", *_PACKAGES)
     containerd = programs.containerd()
     programs.install_go(containerd)

@@ -19,7 +19,7 @@ class RealNode:
     pool: Pool
     index: int
     number: int
-    """From 1, over all pools. It decides the node's addresses."""
+    """Nodes are numbered from 1 across all pools. The number decides the node's addresses."""
 
     @property
     def name(self) -> str:
@@ -35,17 +35,17 @@ class RealNode:
 
     @property
     def disk(self) -> Path:
-        """Mounted only inside the sandbox. It outlasts a reboot."""
+        """The disk is mounted only inside the sandbox, and survives a reboot."""
         return self._folder / "disk"
 
     def is_serving(self, node: Object) -> bool:
-        """Whether its Node is healthy, and has all its chips."""
+        """Returns whether the Node is healthy and has all its chips."""
         hardware = self.pool.hardware
         chips = int(node["status"].get("allocatable", {}).get(RESOURCES.get(hardware.kind), 0))
         return not condition_taints(node) and chips == hardware.chips
 
     def flag(self, name: Flag) -> Path:
-        """While this file exists, the node has the fault."""
+        """Returns the path of the file whose existence gives the node this fault."""
         return self._folder / name
 
     @property

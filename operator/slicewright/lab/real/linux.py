@@ -27,7 +27,7 @@ def become_root() -> None:
 
 
 def fork_init() -> int:
-    """Like `os.fork`, but the child is the first process of a PID namespace. All in it end when the parent does."""
+    """Forks like `os.fork`, but into a new PID namespace, all of whose processes end when the parent does."""
     parent_gone, parent_alive = os.pipe()
     os.unshare(os.CLONE_NEWPID)
     if not (child := os.fork()):
@@ -51,7 +51,7 @@ def ignore_chown() -> None:
 
 
 def own_mounts() -> None:
-    """Enters a new mount namespace, which passes nothing to or from the old one."""
+    """Enters a new mount namespace that shares no mount events with the old one."""
     os.unshare(os.CLONE_NEWNS)
     _mount("", Path("/"), "", _RECURSIVE | _PRIVATE)
 
@@ -70,7 +70,7 @@ def unmount(target: Path) -> None:
 
 
 def bind(source: Path, target: Path, *, read_only: bool = False) -> None:
-    """With everything that is mounted below the source."""
+    """Bind-mounts the source, together with everything that is mounted below it."""
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
     elif not target.exists():

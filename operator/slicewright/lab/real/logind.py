@@ -32,7 +32,7 @@ class Logind:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def announce_shutdown(self) -> None:
-        """Returns when the kubelet has stopped its pods and lets the shutdown go ahead."""
+        """Announces a shutdown, and returns when the kubelet has stopped its pods and lets the shutdown go ahead."""
         if self._inhibitor:
             kubelet, lock = self._inhibitor
             self._send(kubelet, new_signal(_MANAGER, "PrepareForShutdown", "b", (True,)))

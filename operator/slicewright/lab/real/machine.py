@@ -1,4 +1,4 @@
-"""One boot of one real node. The sandbox runs `python -m slicewright.lab.real.machine DIR NAME`.
+"""Runs one boot of one real node. The sandbox starts it as `python -m slicewright.lab.real.machine DIR NAME`.
 
 SIGTERM shuts the node down gracefully, and SIGKILL cuts its power.
 """
@@ -84,7 +84,7 @@ class _Services:
         while shutdown.is_alive():
             self._reap()
             shutdown.join(_CHECK_SECONDS)
-        # The kubelet lets go before it has reported its last pods. A real machine takes a moment to halt, too.
+        # The kubelet releases its lock before it has reported its last pods. A real machine is slow to halt, too.
         time.sleep(_HALT_SECONDS)
         os._exit(0)
 
@@ -110,7 +110,7 @@ class _Services:
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                # A kubelet that gives up by itself does so on every start, unless it only missed its runtime.
+                # A kubelet that exits by itself would do so on every start, unless its runtime was down.
                 if ended[0] == self._running.get("kubelet") and os.WIFEXITED(ended[1]) and not self._was_broken:
                     raise LabError("The kubelet exited.")
                 self._running = {name: pid for name, pid in self._running.items() if pid != ended[0]}
@@ -121,7 +121,7 @@ if __name__ == "__main__":
     try:
         boot(_lab, real_nodes(_lab)[sys.argv[2]])
     except Exception as error:
-        # A traceback would push the kubelet's own words out of the part of the log that `up` shows.
+        # A traceback would push the kubelet's own messages out of the part of the log that `up` shows.
         print(error if isinstance(error, LabError) else traceback.format_exc())
         print(MACHINE_FAILED, flush=True)
         os._exit(1)

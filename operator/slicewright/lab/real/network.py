@@ -21,13 +21,13 @@ def make_switch() -> None:
 
 
 def plug_in(number: int, *, connected: bool) -> None:
-    """From the switch's network namespace, enters a new one that is cabled to it."""
+    """Moves from the switch's network namespace into a new one, which a veth pair connects to the switch."""
     switch = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     os.unshare(os.CLONE_NEWNET)
     node = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     os.setns(switch)
     with IPRoute() as ip:
-        # The kernel removes the cable of the node's last boot, but in its own time.
+        # The kernel removes the veth pair of the node's last boot, but may not have done so yet.
         for old in ip.link_lookup(ifname=_cable(number)):
             with suppress(NetlinkError):
                 ip.link("del", index=old)

@@ -16,7 +16,7 @@ Without --real-nodes, the lab needs none of this."""
 
 
 def obstacle() -> str | None:
-    """Why real nodes cannot run here and what to do about it, or None if they can."""
+    """Returns why real nodes cannot run here and what to do about it, or None if they can run."""
     if sys.platform != "linux":
         return "Real nodes run only on Linux."
     with tempfile.TemporaryDirectory() as folder:

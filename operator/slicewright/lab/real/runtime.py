@@ -1,4 +1,4 @@
-"""What containerd calls in place of crun: crun, for a node that has one user and no cgroups.
+"""Wraps crun for containerd, adapting containers to a node that has one user and no cgroups.
 
 It runs several times for each container, so it imports nothing from the package.
 """
@@ -39,7 +39,7 @@ def _edit(path: str, change: Callable[[dict[str, Any]], None]) -> None:
 
 
 def _kill_all(container: str, number: int) -> None:
-    """Without a cgroup, only their root folder tells which processes are a container's."""
+    """Signals a container's processes. With no cgroup, they can only be recognised by their root folder."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             if os.path.samefile(f"/proc/{pid}/root", f"{_BUNDLES}/{container}/rootfs"):

@@ -1,4 +1,4 @@
-"""Holds the real nodes: `python -m slicewright.lab.real.sandbox DIR`, from the lab's run folder.
+"""Hosts the real nodes. It runs as `python -m slicewright.lab.real.sandbox DIR`, from the lab's run folder.
 
 The process stays on the machine's network, to relay to the API server. Its child is the first process of new
 namespaces, so every other process and every mount in them ends with it.
@@ -23,12 +23,12 @@ from slicewright.lab.real.layout import RealNode, real_nodes
 from slicewright.lab.relay import relay
 
 _DISK = "size=8g,mode=755"
-"""In memory, and taken only as it is used."""
+"""A node's disk is a tmpfs, which takes memory only as it fills."""
 _CONNECT_SECONDS = 5
 
 
 class Machine:
-    """What can be done to a node from outside it."""
+    """Controls one real node from outside: its power, its network link and its disk."""
 
     def __init__(self, node: RealNode) -> None:
         self._node = node

@@ -16,7 +16,7 @@ POD_BRIDGE = "pods"
 
 
 def write_node_settings(programs: NodePrograms, number: int, node: Object) -> None:
-    """`node` is the Node that the kubelet is to register."""
+    """Writes the configuration files of a real node. `node` is the Node that its kubelet is to register."""
     runtime = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("runtime.py"))])
     files = {
         "kubelet.json": json.dumps(_kubelet(node)),

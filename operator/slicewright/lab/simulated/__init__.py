@@ -1,1 +1,1 @@
-"""What the simulated kubelet decides. The stand-ins observe the cluster and write the results."""
+"""Decides the status of simulated pods. The stand-ins observe the cluster and write the results."""

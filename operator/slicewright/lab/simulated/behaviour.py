@@ -1,4 +1,4 @@
-"""What each container of a simulated pod does, read from the pod's annotations."""
+"""Reads from a simulated pod's annotations how each of its containers behaves."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Behaviour(BaseModel):
     seconds: Seconds
     exit_code: ExitCode = 0
     stop_seconds: Seconds
-    """From SIGTERM until the container exits by itself."""
+    """The time from SIGTERM until the container exits by itself."""
     stop_exit_code: ExitCode = 143
 
     @property
@@ -40,7 +40,7 @@ class Behaviour(BaseModel):
 
 
 def read_behaviours(spec: Object, annotations: dict[str, str], timing: Timing) -> dict[str, Behaviour]:
-    """By container name. Raises ValueError, with a message for the user, if an annotation makes no sense."""
+    """Returns each container's behaviour by name. Raises ValueError, worded for the user, for a bad annotation."""
     given = {key.removeprefix(PREFIX): value for key, value in annotations.items() if key.startswith(PREFIX)}
     known = [*(str(field.alias) for field in Behaviour.model_fields.values()), "log"]
     if unknown := next((key for key in given if key.partition(".")[0] not in known), None):
@@ -49,7 +49,7 @@ def read_behaviours(spec: Object, annotations: dict[str, str], timing: Timing) -
     behaviours = {}
     for container in init + spec["containers"]:
         name = container["name"]
-        # A pod pays for its start once, and an init container takes about as long.
+        # The start delay applies once for each pod, and an init container runs for about as long.
         defaults = {
             "start-seconds": timing.start_seconds if not init or container is init[0] else 0,
             "stop-seconds": timing.stop_seconds,

@@ -1,6 +1,6 @@
-"""One pod's life on a simulated node.
+"""Simulates the life cycle of one pod on a simulated node.
 
-Each step starts from the status in the API, so what others write there stands. Only times are kept in memory.
+Each step starts from the status in the API, so changes that others make there are kept. Only times are held in memory.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _LOST = "The container could not be located when the pod was terminated"
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Keeps a container from starting."""
+    """Describes what keeps a container from starting."""
 
     reason: str
     message: str
@@ -36,7 +36,7 @@ class PodRun:
         self._own_reasons = set(status.STARTING)
 
     def step(self, pod: Object, node: Object, obstacles: dict[str, Obstacle], clock: float) -> Object | None:
-        """The unfinished pod's next status, or None to wait for `timers.next_due`. Obstacles are by container."""
+        """Returns a live pod's next status, or None to wait for `timers.next_due`. Obstacles are by container."""
         self.timers.advance(clock)
         before = status.containers_of(pod)
         containers = status.containers_of(pod)
@@ -62,7 +62,7 @@ class PodRun:
             return self._stop_pod(pod, containers, behaviours, self._stop)
         if not _outcome(pod, containers):
             self._advance(pod, containers, behaviours, obstacles)
-        # The end of the work shows first, then that of the sidecars, and only then the pod's phase.
+        # The status first shows the main containers' exits, then the sidecars', and only then the final phase.
         if _outcome(pod, containers) and (containers == before or not _any_running(containers)):
             stopped = self._stop_containers(pod, containers, behaviours, stops.sidecars_grace(pod))
             if stopped and self.timers.passed("remove sandbox", self._timing.stop_seconds / 2):
@@ -76,7 +76,7 @@ class PodRun:
     def _advance(
         self, pod: Object, containers: Containers, behaviours: dict[str, Behaviour], obstacles: dict[str, Obstacle]
     ) -> None:
-        """Init containers start one after another, and then all plain ones at once."""
+        """Advances each container. Init containers start one after another, and then all the others start at once."""
         init, may_start = pod["spec"].get("initContainers", []), True
         for spec in init + pod["spec"]["containers"]:
             name = spec["name"]
@@ -103,7 +103,7 @@ class PodRun:
             container["state"] = status.waiting(obstacle.reason, obstacle.message)
 
     def _restart(self, pod: Object, container: Object) -> None:
-        """The first time at once, and then after a back-off that doubles."""
+        """Restarts the container, the first time at once and later after a back-off that doubles."""
         name, restarts = container["name"], container["restartCount"]
         back_off = min(_FIRST_BACK_OFF * 2 ** (restarts - 1), _LONGEST_BACK_OFF) if restarts else 0
         if "terminated" in container["state"]:
@@ -118,7 +118,7 @@ class PodRun:
     def _stop_pod(
         self, pod: Object, containers: Containers, behaviours: dict[str, Behaviour], stop: stops.Stop
     ) -> Object | None:
-        """As with a real kubelet, no exit shows until all containers have stopped."""
+        """Stops the pod. As with a real kubelet, the status shows no exit until all containers have stopped."""
         if stop.is_deadline and condition(pod, "Ready").get("status") == "True":
             unready = {"status": "False", "reason": "PodFailed"}
             return {"conditions": status.with_conditions(pod["status"], {"Ready": unready, "ContainersReady": unready})}
@@ -173,7 +173,7 @@ def _restarts(pod: Object, spec: Object, container: Object) -> bool:
 
 
 def _outcome(pod: Object, containers: Containers) -> str | None:
-    """The phase that the pod has earned, once a failed init container or all plain containers have ended for good."""
+    """Returns the pod's final phase once an init container has failed or all regular containers have ended for good."""
 
     def final_code(spec: Object) -> int | None:
         return None if _restarts(pod, spec, containers[spec["name"]]) else exit_code(containers[spec["name"]])
@@ -185,7 +185,7 @@ def _outcome(pod: Object, containers: Containers) -> str | None:
 
 
 def _lose_running(containers: Containers) -> bool:
-    """What the runtime says after a power cut. Returns whether any container was running."""
+    """Ends the running containers as the runtime reports them after a power cut. Returns whether there were any."""
     lost = [each for each in containers.values() if "running" in each["state"]]
     for container in lost:
         container["state"] = status.terminated(container, 255, "Unknown")
@@ -193,7 +193,7 @@ def _lose_running(containers: Containers) -> bool:
 
 
 def _final_status(pod: Object, containers: Containers, *, fail: bool = False) -> Object:
-    """Containers behind an unfinished init container go on waiting, even in a finished pod."""
+    """Returns a finished pod's status. Containers that follow an unfinished init container are still waiting in it."""
     init = pod["spec"].get("initContainers", [])
     initialized = all(status.lets_next_start(spec, containers[spec["name"]]) for spec in init)
     for container in containers.values():

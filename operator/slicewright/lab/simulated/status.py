@@ -1,4 +1,4 @@
-"""Writes pod statuses in a kubelet's form."""
+"""Builds pod statuses in the form that a kubelet writes."""
 
 from slicewright.lab.api import Object, condition
 from slicewright.lab.nodes import now
@@ -18,7 +18,7 @@ def is_sidecar(container: Object) -> bool:
 
 
 def containers_of(pod: Object) -> Containers:
-    """Copies, which the caller may change. A container that has no status yet is waiting to start."""
+    """Returns copies of the container statuses, which the caller may change. A container with none is waiting."""
     status, init = pod["status"], pod["spec"].get("initContainers", [])
     known = {
         each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key, [])
@@ -54,14 +54,14 @@ def exit_code(container: Object) -> int | None:
 
 
 def lets_next_start(spec: Object, container: Object) -> bool:
-    """For an init container."""
+    """Returns whether this init container has got far enough for the next container to start."""
     if is_sidecar(spec):
         return "waiting" not in container["state"] or bool(container["lastState"])
     return exit_code(container) == 0
 
 
 def pod_status(pod: Object, containers: Containers, phase: str, outcome: str | None = None) -> Object:
-    """`outcome` is the phase that the pod will end in, if that is settled."""
+    """Returns the pod's status. `outcome` is the phase that the pod will end in, if that is already known."""
     init, plain = pod["spec"].get("initContainers", []), pod["spec"]["containers"]
 
     def report(spec: Object) -> Object:
@@ -97,7 +97,7 @@ def pod_status(pod: Object, containers: Containers, phase: str, outcome: str | N
 
 
 def with_conditions(status: Object, changes: dict[str, Object]) -> list[Object]:
-    """The conditions of a pod's or node's status, with these laid over them."""
+    """Returns the conditions of a pod's or node's status with these changes applied."""
     conditions = {each["type"]: each for each in status.get("conditions") or []}
     for kind, values in changes.items():
         old = conditions.get(kind, {})
@@ -107,9 +107,9 @@ def with_conditions(status: Object, changes: dict[str, Object]) -> list[Object]:
 
 
 def disrupted(status: Object, reason: str, message: str) -> Object:
-    """The change to a status that adds the DisruptionTarget condition."""
-    mark = {"status": "True", "reason": reason, "message": message}
-    return {"conditions": with_conditions(status, {"DisruptionTarget": mark})}
+    """Returns the change to a status that adds the DisruptionTarget condition."""
+    target = {"status": "True", "reason": reason, "message": message}
+    return {"conditions": with_conditions(status, {"DisruptionTarget": target})}
 
 
 def _truth(value: bool, reason: str = "") -> Object:

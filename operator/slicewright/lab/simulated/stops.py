@@ -1,4 +1,4 @@
-"""Why a kubelet turns a pod away or stops it, in the kubelet's own words."""
+"""Decides when a simulated kubelet rejects or stops a pod, with the reasons and messages of a real kubelet."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ class Stop:
 
 
 def rejection(pod: Object, node: Object) -> Object | None:
-    """The final status of a pod that this node does not admit."""
+    """Returns the final status of a pod that this node rejects, or None if the node admits it."""
     chips = _chips(pod)
     if is_shutting_down(node):
         reason, message = "NodeShutdown", "Pod was rejected as the node is shutting down."
@@ -68,7 +68,7 @@ def stop_from_outside(pod: Object, node: Object, timers: Timers) -> Stop | None:
 
 
 def sidecars_grace(pod: Object) -> float:
-    """When the pod's work has ended by itself."""
+    """Returns the grace period that sidecars get after the pod's main containers have ended by themselves."""
     return float(max(pod["spec"]["terminationGracePeriodSeconds"], _LEAST_GRACE))
 
 

@@ -6,7 +6,7 @@ import math
 class Timers:
     def __init__(self) -> None:
         self.next_due = math.inf
-        """Seconds until the first timer runs out, of those that were asked about since `advance`."""
+        """The seconds until the earliest timer expires, among those that were checked since `advance`."""
         self._now = 0.0
         self._started: dict[str, float] = {}
 
@@ -14,7 +14,7 @@ class Timers:
         self._now, self.next_due = now, math.inf
 
     def left(self, name: str, seconds: float) -> float:
-        """The first question about a name starts its timer."""
+        """Returns the seconds left on the named timer. The first call with a name starts its timer."""
         return self._started.setdefault(name, self._now) + seconds - self._now
 
     def passed(self, name: str, seconds: float) -> bool:

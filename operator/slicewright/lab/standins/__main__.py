@@ -44,7 +44,7 @@ async def run(lab: LabDir, pod_seconds: float) -> None:
 
 
 async def _serve_google(lab: LabDir, autoscaler: Autoscaler) -> None:
-    # Google's libraries take seconds to load, which a lab that never uses them is spared.
+    # Google's libraries take seconds to load, so they are imported only when the lab needs them.
     while not lab.google_wanted.exists():  # noqa: ASYNC110
         await asyncio.sleep(0.1)
     google = await asyncio.to_thread(importlib.import_module, "slicewright.lab.google")

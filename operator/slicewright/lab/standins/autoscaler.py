@@ -1,4 +1,4 @@
-"""GKE's cluster autoscaler: nodes for pending pods and for ProvisioningRequests, and none for idle pools."""
+"""Stands in for GKE's autoscaler. It adds nodes for pending pods and ProvisioningRequests, and removes idle ones."""
 
 import asyncio
 import time
@@ -30,11 +30,11 @@ class Autoscaler:
         self._provisioned: list[Pool] = []
         self._waiting_since: dict[str, float] = {}
         self._idle_since: dict[str, float] = {}
-        self._told: set[tuple[str, str]] = set()
+        self._posted: set[tuple[str, str]] = set()
         kube.tasks.create_task(self._run())
 
     def fleet(self) -> Fleet:
-        """The fleet file as it is now, with the pools that auto-provisioning has made."""
+        """Returns the current fleet file, plus the pools that auto-provisioning has created."""
         with suppress(FileNotFoundError):
             if (content := self._lab.fleet.read_bytes()) != self._file[0]:
                 self._file = content, current_fleet(self._lab)
@@ -67,7 +67,7 @@ class Autoscaler:
         ]
         uids = {each["metadata"]["uid"] for each in pending + requests}
         self._waiting_since = {uid: self._waiting_since.get(uid, time.monotonic()) for uid in uids}
-        self._told = {told for told in self._told if told[0] in uids}
+        self._posted = {posted for posted in self._posted if posted[0] in uids}
         for request in requests:
             await self._answer(request)
         await self._scale_down(await self._scale_up(pending) if pending else set())
@@ -79,16 +79,16 @@ class Autoscaler:
         return time.monotonic() - self._waiting_since[obj["metadata"]["uid"]] >= self.fleet().scale_up_seconds
 
     async def _scale_up(self, pending: list[Object]) -> set[str]:
-        """Returns the pools that pending pods are counting on."""
+        """Adds nodes for the pending pods, and returns the pools that those pods are waiting for."""
         plan = self._plan()
         outcomes = [(pod, plan.place(pod["spec"])) for pod in pending]
         if any(outcome.new_node and self._due(pod) for pod, outcome in outcomes):
             await self._create(plan)
         for pod, outcome in outcomes:
-            await self._tell(pod, outcome)
+            await self._post_event(pod, outcome)
         return {outcome.pool for _, outcome in outcomes}
 
-    async def _tell(self, pod: Object, outcome: Outcome) -> None:
+    async def _post_event(self, pod: Object, outcome: Outcome) -> None:
         if outcome.out_of_stock:
             message = f"Node scale up in {outcome.pool} associated with this pod failed: GCE out of resources."
             event = "Warning", "FailedScaleUp", message
@@ -98,21 +98,21 @@ class Autoscaler:
             event = "Normal", "NotTriggerScaleUp", "pod didn't trigger scale-up: no pool that matches it can grow"
         else:
             return
-        if (told := (pod["metadata"]["uid"], event[1])) not in self._told:
-            self._told.add(told)
+        if (posted := (pod["metadata"]["uid"], event[1])) not in self._posted:
+            self._posted.add(posted)
             await self._kube.post_event(pod, *event, "cluster-autoscaler")
 
     async def _create(self, plan: ScaleUp) -> None:
         self._provisioned += plan.new_pools
         await asyncio.gather(*(self._kube.create(NODES, booting(node)) for node in plan.new_nodes))
-        # The next plan must see these, or it would make more.
+        # The next plan must see these nodes, or it would create more.
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 while any(key_of(node) not in self._nodes.objects for node in plan.new_nodes):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
 
     async def _answer(self, request: Object) -> None:
-        """All of its nodes or none. They carry the request's name, so a restart here makes no second set."""
+        """Creates all of a request's nodes or none. They carry its name, so a restart creates no second set."""
         name = _resize_name(request)
         state = {"Provisioned": ("True", "SuccessfullyProvisioned", "The nodes are ready.")}
         made = [node for node in self._nodes.objects.values() if _label(node, REQUEST_LABEL) == name]
@@ -168,8 +168,8 @@ class Autoscaler:
         def unneeded(node: Object) -> bool:
             since = self._idle_since.get(node["metadata"]["uid"])
             # No other request can use a node that was made for one.
-            patience = 0 if _label(node, REQUEST_LABEL) else fleet.scale_down_seconds
-            return since is not None and time.monotonic() - since >= patience
+            idle_limit = 0 if _label(node, REQUEST_LABEL) else fleet.scale_down_seconds
+            return since is not None and time.monotonic() - since >= idle_limit
 
         for pool in fleet.node_pools():
             nodes = members.get(pool.name, [])

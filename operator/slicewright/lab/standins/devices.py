@@ -1,4 +1,4 @@
-"""Dynamic resource drivers: every node has devices of every DeviceClass, and a ComputeDomain gets its template."""
+"""Stands in for DRA drivers: every node has devices of every DeviceClass, and each ComputeDomain gets its template."""
 
 from slicewright.lab.api import Object
 from slicewright.lab.standins.kube import NODES, Kube, Worker

@@ -1,4 +1,4 @@
-"""The Persistent Disk driver: a zonal volume for each claim, deleted with it unless its class retains."""
+"""Stands in for the Persistent Disk driver. Each claim gets a zonal volume, deleted with it unless it is retained."""
 
 import asyncio
 import shutil

@@ -1,4 +1,4 @@
-"""What the stand-ins share: a client, watched copies of objects, and a work loop."""
+"""The client, watch caches and work queue that the stand-ins share."""
 
 import asyncio
 import logging
@@ -79,7 +79,7 @@ class Kube:
         await self.request("DELETE", path_of(collection, key_of(obj)), body, ignore=(404, 409))
 
     async def write_status(self, collection: str, obj: Object, status: Object) -> Any:
-        """Returns None if the object has changed, since its watch will then bring the newer one."""
+        """Patches the status. Returns None if the object has changed, as its watch then delivers the newer version."""
         patch = {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"]}, "status": status}
         return await self.request("PATCH", f"{path_of(collection, key_of(obj))}/status", patch, ignore=(404, 409))
 
@@ -100,7 +100,7 @@ class Kube:
 
 
 class Watch:
-    """The objects of one kind, kept current. The kind need not exist yet."""
+    """Keeps an up-to-date copy of the objects of one kind. The kind need not exist yet."""
 
     def __init__(self, kube: Kube, collection: str) -> None:
         self.objects: dict[str, Object] = {}
@@ -156,9 +156,9 @@ class Worker:
         key = key_of(obj)
         if timer := self._timers.get(key):
             timer.cancel()
-        self._timers[key] = asyncio.get_running_loop().call_later(seconds, self._ring, key)
+        self._timers[key] = asyncio.get_running_loop().call_later(seconds, self._timer_fired, key)
 
-    def _ring(self, key: str) -> None:
+    def _timer_fired(self, key: str) -> None:
         del self._timers[key]
         self._wake(key)
 
@@ -181,7 +181,7 @@ class Worker:
                 log.warning("%s: %s", key, error)
                 self.wake_after(obj, _RETRY_SECONDS)
             except Exception:
-                # One odd object must not stop the others.
+                # An error with one object must not stop the others.
                 log.exception("Cannot handle %s", key)
             self._busy.discard(key)
             if key in self._due:

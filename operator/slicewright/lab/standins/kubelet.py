@@ -1,4 +1,4 @@
-"""One kubelet for the pods of every simulated node."""
+"""Acts as the kubelet of every simulated node."""
 
 import math
 import time
@@ -84,7 +84,7 @@ class Kubelet:
             await self._kube.post_event(pod, "Warning", reason, obstacle.message, "kubelet")
 
     async def _collect_orphan(self, pod: Object) -> None:
-        """What the pod garbage collector does, without its minute of delay."""
+        """Removes a pod whose node is gone, as the pod garbage collector does, but without its minute of delay."""
         since = self._orphaned.setdefault(pod["metadata"]["uid"], time.monotonic())
         left = since + _ORPHAN_SECONDS - time.monotonic()
         if left > 0 and "deletionTimestamp" not in pod["metadata"]:

@@ -1,4 +1,4 @@
-"""Simulated pod logs, served as a kubelet serves them, so that `kubectl logs` works through the real API server."""
+"""Serves simulated pod logs as a kubelet does, so that `kubectl logs` works through the real API server."""
 
 import asyncio
 import ssl
@@ -18,7 +18,7 @@ _MOST_STEPS = 100_000
 
 
 def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tuple[float, str]]:
-    """With their times: a greeting, the lines of the pod's annotation, a step each second, and how it ended."""
+    """Returns timed log lines: a start message, the pod's log annotation, a step for each second, and the exit."""
     end = state.get("terminated")
     # A status that was written by hand may have any times, or none.
     started = seconds((end or state["running"]).get("startedAt") or pod["metadata"]["creationTimestamp"])
@@ -34,7 +34,7 @@ def log_lines(pod: Object, container: str, state: Object, now: float) -> list[tu
 
 
 async def serve_logs(kube: Kube, lab: LabDir) -> web.AppRunner:
-    """Listens on a socket in the working directory, for as long as the result is kept."""
+    """Serves logs on a socket in the working directory, for as long as the caller keeps the returned runner."""
     pods = kube.watch(PODS)
 
     async def logs(request: web.Request) -> web.StreamResponse:

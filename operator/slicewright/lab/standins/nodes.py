@@ -21,7 +21,7 @@ from slicewright.lab.standins.kube import NODES, Kube, Worker, path_of
 from slicewright.util.objects import key_of
 
 _READY_AFTER = 2 / 3
-"""The part of the boot after which a node is Ready. Its chips appear at the end, when their plugin has started."""
+"""A node is Ready after this fraction of its boot. Its chips appear at the end, when their plugin has started."""
 
 
 class NodeKeeper:
@@ -49,7 +49,7 @@ class NodeKeeper:
             await self._boot(node)
 
     async def _taint(self, node: Object) -> bool:
-        """Returns whether it wrote. A taint that no condition called for is somebody else's, and stays."""
+        """Syncs the taints with the node's conditions, keeping those that others set. Returns whether it wrote."""
         uid, old = node["metadata"]["uid"], node["spec"].get("taints", [])
         wanted = condition_taints(node)
         stale = self._tainted.get(uid, set()) - wanted

@@ -11,7 +11,7 @@ MOUNTING = "ContainerCreating"
 
 
 async def find_obstacles(kube: Kube, lab: LabDir, pod: Object) -> dict[str, Obstacle]:
-    """By container name."""
+    """Returns, by container name, what keeps each of the pod's containers from starting."""
     containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
     for volume in pod["spec"].get("volumes", []):
         for kind, field in (("secret", "secretName"), ("configMap", "name")):

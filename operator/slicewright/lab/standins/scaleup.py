@@ -1,4 +1,4 @@
-"""Which nodes pending pods need. Pure, and blind to pod affinity: the real scheduler has the last word."""
+"""Computes the nodes that pending pods need. It does no I/O, and leaves pod affinity to the real scheduler."""
 
 import itertools
 from collections import Counter
@@ -16,7 +16,7 @@ from slicewright.util.quantities import quantity
 from slicewright.util.selectors import Taint, satisfies, tolerates
 
 type Amounts = dict[str, float]
-_FAMILIES = (f"{GKE}gke-tpu-accelerator", f"{GKE}gke-accelerator")
+_ACCELERATOR_LABELS = (f"{GKE}gke-tpu-accelerator", f"{GKE}gke-accelerator")
 
 
 def requests(spec: Object) -> Amounts:
@@ -43,7 +43,7 @@ def _pool_of(node: Object) -> str:
     return str(node["metadata"].get("labels", {}).get(POOL_LABEL, ""))
 
 
-class _Room:
+class _NodeCapacity:
     def __init__(self, node: Object) -> None:
         self.node = node
         self.free = {name: quantity(value) for name, value in node["status"].get("allocatable", {}).items()}
@@ -70,7 +70,7 @@ class _Room:
 
 @dataclass(frozen=True)
 class Outcome:
-    """For one pod. With no pool, nothing could ever help it as things are."""
+    """The result of placing one pod. An empty `pool` means that no pool can take the pod at present."""
 
     pool: str = ""
     out_of_stock: bool = False
@@ -78,7 +78,7 @@ class Outcome:
 
 
 class ScaleUp:
-    """Place pods one by one, then read `new_nodes` and `new_pools`."""
+    """Plans a scale-up. Call `place` for each pod, and then read `new_nodes` and `new_pools`."""
 
     def __init__(self, fleet: Fleet, nodes: Iterable[Object], pods: Iterable[Object], *, queued: bool = False) -> None:
         self.new_nodes: list[Object] = []
@@ -89,20 +89,20 @@ class ScaleUp:
         self._nodes = {node["metadata"]["name"]: booted(node) for node in nodes}
         self._sizes = Counter(map(_pool_of, self._nodes.values()))
         # A queued request always gets nodes of its own.
-        self._rooms = {
-            name: _Room(node)
+        self._capacities = {
+            name: _NodeCapacity(node)
             for name, node in self._nodes.items()
             if not queued and condition(node, "Ready").get("status") == "True" and not node["spec"].get("unschedulable")
         }
         for pod in pods:
-            if (room := self._rooms.get(pod["spec"].get("nodeName"))) and not is_finished(pod):
-                room.take(requests(pod["spec"]))
+            if (host := self._capacities.get(pod["spec"].get("nodeName"))) and not is_finished(pod):
+                host.take(requests(pod["spec"]))
 
     def place(self, spec: Object) -> Outcome:
         wanted = requests(spec)
-        if room := next((room for room in self._rooms.values() if room.fits(spec, wanted)), None):
-            room.take(wanted)
-            return Outcome(_pool_of(room.node) or "none")
+        if host := next((host for host in self._capacities.values() if host.fits(spec, wanted)), None):
+            host.take(wanted)
+            return Outcome(_pool_of(host.node) or "none")
         outcome = Outcome()
         for pool in itertools.chain(self._pools, self._provisionable(spec, wanted)):
             nodes = self._growth(pool, spec, wanted)
@@ -114,7 +114,7 @@ class ScaleUp:
                 outcome = Outcome(pool.name, out_of_stock=True)
                 continue
             self._add(pool, nodes)
-            self._rooms[nodes[0]["metadata"]["name"]].take(wanted)
+            self._capacities[nodes[0]["metadata"]["name"]].take(wanted)
             return Outcome(pool.name, new_node=True)
         return outcome
 
@@ -126,15 +126,15 @@ class ScaleUp:
         self._sizes[pool.name] += len(nodes)
         for node in nodes:
             self._nodes[node["metadata"]["name"]] = node
-            self._rooms[node["metadata"]["name"]] = _Room(node)
+            self._capacities[node["metadata"]["name"]] = _NodeCapacity(node)
 
     def _growth(self, pool: Pool, spec: Object, wanted: Amounts) -> list[Object]:
-        """The nodes to add for this pod: one, or all that a multi-host slice lacks."""
+        """Returns the nodes to add for this pod: one node, or all those that a multi-host slice lacks."""
         unused = (index for index in range(pool.max_nodes) if node_name(pool, index) not in self._nodes)
         # A node's index decides its zone, so try one of each.
         by_zone = {index % len(pool.zones): index for index in reversed(list(unused))}
         candidates = (build_node(pool, index) for index in sorted(by_zone.values()))
-        node = next((node for node in candidates if _Room(node).fits(spec, wanted)), None)
+        node = next((node for node in candidates if _NodeCapacity(node).fits(spec, wanted)), None)
         if node is None or self._sizes[pool.name] >= pool.max_nodes:
             return []
         nodes = [node]
@@ -148,7 +148,7 @@ class ScaleUp:
         used: Amounts = {}
         for node in (*self._nodes.values(), *new):
             capacity, labels = node["status"].get("capacity", {}), node["metadata"].get("labels", {})
-            family = next((labels[key] for key in _FAMILIES if key in labels), "")
+            family = next((labels[key] for key in _ACCELERATOR_LABELS if key in labels), "")
             amounts = {
                 "cpu": quantity(capacity.get("cpu", 0)),
                 "memory": quantity(capacity.get("memory", 0)) / 2**30,
@@ -162,11 +162,11 @@ class ScaleUp:
         )
 
     def _provisionable(self, spec: Object, wanted: Amounts) -> Iterator[Pool]:
-        """Pools that auto-provisioning might make from the pod's selectors, smallest machine first."""
+        """Yields the pools that auto-provisioning might create from the pod's selectors, smallest machine first."""
         settings = self._fleet.auto_provisioning
         if settings is None and not self._fleet.autopilot:
             return
-        accelerator = next(filter(None, (_selected(spec, key) for key in _FAMILIES)), "")
+        accelerator = next(filter(None, (_selected(spec, key) for key in _ACCELERATOR_LABELS)), "")
         machines = sorted(catalog.machines(accelerator) if accelerator else (), key=lambda each: each.chips)
         named = _selected(spec, "node.kubernetes.io/instance-type")
         zones = (settings and settings.zones) or self._fleet.zones

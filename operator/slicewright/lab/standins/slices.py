@@ -1,4 +1,4 @@
-"""GKE's slice controller: its AdmissionChecks are active, and every slice forms at once."""
+"""Stands in for GKE's slice controller: its AdmissionChecks are active, and every slice forms at once."""
 
 from slicewright.lab.api import Object, condition
 from slicewright.lab.nodes import now

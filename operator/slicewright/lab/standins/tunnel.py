@@ -1,4 +1,4 @@
-"""The API server's only way to nodes, pods and Services, whatever address they claim."""
+"""The tunnel through which the API server reaches all nodes, pods and Services, whatever their address."""
 
 import asyncio
 from contextlib import closing, suppress
@@ -28,7 +28,7 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
 
 
 async def _dial(host: str, port: str) -> Stream:
-    """An address of the real nodes' network is looked for in their sandbox. Any other is the simulated kubelet."""
+    """Connects to the sandbox for an address in the real nodes' network, and otherwise to the simulated kubelet."""
     with suppress(ValueError, FileNotFoundError):
         if ip_address(host) in addresses.SEGMENT:
             return await control.connect(host, int(port))
