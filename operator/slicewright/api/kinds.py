@@ -19,6 +19,11 @@ class Resource:
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{root}{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
 
+    def as_controller(self, name: str, uid: str) -> Json:
+        """Returns the owner reference for an object that this one controls."""
+        owner = {"apiVersion": self.api_version, "kind": self.kind, "name": name, "uid": uid}
+        return owner | {"controller": True, "blockOwnerDeletion": True}
+
     def new(self, name: str, namespace: str = "", **metadata: object) -> Json:
         scope = {"namespace": namespace} if namespace else {}
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": name} | scope | metadata}

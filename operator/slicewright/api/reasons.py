@@ -1,6 +1,6 @@
 """The reasons that a job's status can give, and the `Refusal` that explains why a job cannot proceed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -77,14 +77,14 @@ class Reason(StrEnum):
     MOVED = "Moved"
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Refusal:
     """Says why a job cannot proceed, and what to do about it. `final` means that no change to the cluster can help."""
 
     reason: Reason
     problem: str
     remedy: str = ""
-    final: bool = False
+    final: bool = field(default=False, kw_only=True)
 
     @property
     def message(self) -> str:
@@ -92,13 +92,11 @@ class Refusal:
 
 
 def invalid(problem: str, remedy: str) -> Refusal:
-    return Refusal(reason=Reason.INVALID_SPEC, problem=problem, remedy=remedy, final=True)
+    return Refusal(Reason.INVALID_SPEC, problem, remedy, final=True)
 
 
 def combined(faults: list[Refusal]) -> Refusal:
     """Combines several refusals into one, so that the user can fix all the mistakes in one edit."""
     first, *rest = faults
     more = " ".join(fault.message for fault in rest[:3]) + (f" There are {len(rest) - 3} more." if rest[3:] else "")
-    return Refusal(
-        reason=first.reason, problem=first.problem, remedy=f"{first.remedy} {more}".strip(), final=first.final
-    )
+    return Refusal(first.reason, first.problem, f"{first.remedy} {more}".strip(), final=first.final)

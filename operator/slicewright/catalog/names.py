@@ -126,4 +126,4 @@ def _suggestion(name: str) -> str:
 
 def _unknown(name: str, remedy: str) -> Refusal:
     problem = f"There is no accelerator called {name[:63]!r}."
-    return Refusal(reason=Reason.UNKNOWN_ACCELERATOR, problem=problem, remedy=remedy, final=True)
+    return Refusal(Reason.UNKNOWN_ACCELERATOR, problem, remedy, final=True)

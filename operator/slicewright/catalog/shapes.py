@@ -15,7 +15,7 @@ def either(choices: Iterable[object]) -> str:
 
 
 def invalid_topology(problem: str, remedy: str) -> Refusal:
-    return Refusal(reason=Reason.INVALID_TOPOLOGY, problem=problem, remedy=remedy, final=True)
+    return Refusal(Reason.INVALID_TOPOLOGY, problem, remedy, final=True)
 
 
 def valid_shapes(tpu: Tpu) -> str:

@@ -9,10 +9,11 @@ import click
 
 from slicewright.cli import terminal
 from slicewright.cli.accelerators import accelerators
+from slicewright.cli.capacity import capacity
 from slicewright.cli.common import Problem, cluster_options
 from slicewright.cli.completion import VARIABLE, completion
 from slicewright.cli.describe import describe
-from slicewright.cli.fleet import capacity, doctor
+from slicewright.cli.doctor import doctor
 from slicewright.cli.jobs import delete, list_jobs, resume, suspend
 from slicewright.cli.lab import lab
 from slicewright.cli.operator import operator

@@ -15,7 +15,7 @@ from slicewright.cli.terminal import painted, safe, span, wrapped
 if TYPE_CHECKING:
     from slicewright.api.status import Attempt, Resolved
     from slicewright.client import AsyncClient, Job
-    from slicewright.client.pods import Member
+    from slicewright.views.ranks import RankedPod
 
 _MOST_ATTEMPTS, _MOST_SLICES, _MOST_PODS = 4, 8, 8
 _STANDARD = ("Resolved", "Admitted", "PodsReady", "Complete", "Failed", "Reconciling", "Stalled")
@@ -117,12 +117,9 @@ def _timeline(attempt: Attempt, job: Job, now: float) -> str:
     return f"  {f'#{attempt.number}':<4} {began}  {' > '.join(parts)}{elsewhere}"
 
 
-def _state(pod: Member) -> tuple[str, str]:
+def _state(pod: RankedPod) -> tuple[str, str]:
     """Returns the pod's phase, and a short reason for why the pod is waiting or has ended."""
-    from slicewright.views.pods import read_pod
-
-    view = read_pod(pod.raw)
-    if not view:
+    if not (view := pod.view):
         return "Unknown", ""
     if view.exit:
         return "Failed", "out of memory" if view.exit.reason == "OOMKilled" else f"exit {view.exit.code}"
@@ -130,8 +127,8 @@ def _state(pod: Member) -> tuple[str, str]:
     return "Stopping" if view.deleted and view.live else safe(view.phase), safe(why)
 
 
-def _slices(members: list[Member], whole: bool) -> Iterator[str]:
-    groups: dict[str, list[Member]] = defaultdict(list)
+def _slices(members: list[RankedPod], whole: bool) -> Iterator[str]:
+    groups: dict[str, list[RankedPod]] = defaultdict(list)
     for pod in members:
         groups["Head" if pod.rank is None else f"Slice {pod.slice}"].append(pod)
     states = {pod.uid: _state(pod) for pod in members}
@@ -149,7 +146,7 @@ def _slices(members: list[Member], whole: bool) -> Iterator[str]:
         ranks = f", ranks {pods[0].rank}-{pods[-1].rank}" if not few and len(pods) > 1 else ""
         yield field(name) + ", ".join(f"{number} {painted(phase)}" for phase, number in phases.items()) + ranks
         rows: list[tuple[str, ...]] = [
-            (str(max(pod.order, 0)), pod.name, *states[pod.uid], safe(pod.raw["spec"].get("nodeName", "-")))
+            (str(max(pod.order, 0)), pod.name, *states[pod.uid], safe((pod.view and pod.view.node) or "-"))
             for pod in pods
             if pod.uid in odd
         ]

@@ -19,14 +19,14 @@ from slicewright.views.watched import DamagedObject
 _PROBE = "slicewright-doctor"
 
 
-async def gather[T](session: Session, namespace: str, google: Google | None) -> Facts:
+async def gather(session: Session, namespace: str, google: Google | None) -> Facts:
     seen = await survey.live(session)
     if seen.snapshot.quota.writes and not seen.unread:
         await asyncio.sleep(1)  # gives an operator that is still writing a moment to finish
         seen = await survey.live(session)
     unread = dict(seen.unread)
 
-    async def attempt(kind: str, read: Awaitable[T]) -> T | None:
+    async def attempt[T](kind: str, read: Awaitable[T]) -> T | None:
         try:
             return await read
         except SlicewrightError as error:

@@ -13,12 +13,12 @@ from slicewright.api.status import Outcome, Phase
 from slicewright.client import pods
 from slicewright.client.errors import InvalidJob, NoLogs, SlicewrightError, Unreachable
 from slicewright.client.job import Job
-from slicewright.client.pods import Member
 from slicewright.client.session import DELETED, LISTED, Session
 from slicewright.kube.connection import Kube
 from slicewright.kube.wire import FAILURES, lines
 from slicewright.util.objects import Json
 from slicewright.util.text import listed
+from slicewright.views.ranks import RankedPod
 
 type Ranks = int | Collection[int] | Literal["all"] | None
 # A quiet pod and a dead connection look alike, so the reader reconnects after a long silence.
@@ -51,7 +51,7 @@ class Reader:
     container: str | None
     tail: int | None
 
-    def _chosen(self, members: list[Member]) -> list[Member]:
+    def _chosen(self, members: list[RankedPod]) -> list[RankedPod]:
         resolved, ranks = self.job.status.resolved, self.ranks
         if ranks == "all":
             return members
@@ -64,12 +64,11 @@ class Reader:
             raise InvalidJob(f"The job {self.job.name} has no rank {beyond[0]}. Its ranks are 0 to {size - 1}.")
         return [each for each in members if each.rank in wanted]
 
-    def _started(self, pod: Member) -> bool:
-        spec = pod.raw["spec"]
-        names = [each["name"] for each in (*spec["containers"], *spec.get("initContainers", ()))]
+    def _started(self, pod: RankedPod) -> bool:
+        names = list(pod.containers)
         if self.container and self.container not in names and self.ranks != "all":
             raise InvalidJob(f"The pod {pod.name} has no container {self.container!r}. It has {listed(names)}.")
-        return not pod.state(pod.container(self.container)).keys().isdisjoint(("running", "terminated"))
+        return not {"running", "terminated"}.isdisjoint(pod.states.get(pod.container(self.container), ()))
 
     async def read(self) -> AsyncGenerator[LogLine]:
         """Yields the lines that have been written so far, one pod after another."""
@@ -151,10 +150,10 @@ class Reader:
         self.job = Job(items[0])
         if self.job.done:
             # The watch of pods may be behind that of the job.
-            known |= {each.uid: each.raw for each in await pods.members(self.session, self.job)}
+            known |= {each["metadata"]["uid"]: each for each in await pods.listing(self.session, self.job)}
         return self.job.done
 
-    async def _stream(self, pod: Member, *, follow: bool) -> AsyncGenerator[LogLine]:
+    async def _stream(self, pod: RankedPod, *, follow: bool) -> AsyncGenerator[LogLine]:
         """Yields one container's log. After a disconnect it resumes at the last second seen and skips duplicates."""
         container, path = pod.container(self.container), kinds.POD.path(self.job.namespace, pod.name) + "/log"
         second, had = "", 0
@@ -192,11 +191,11 @@ class Reader:
                 return
             await asyncio.sleep(0.5)
 
-    async def _log_ended(self, pod: Member, container: str, whole: bool) -> bool:
+    async def _log_ended(self, pod: RankedPod, container: str, whole: bool) -> bool:
         try:
             found = await self.session.get(kinds.POD, self.job.namespace, pod.name)
         except Unreachable:
             return False
-        if not found or (now := pods.member(found, self.job)).uid != pod.uid:
+        if not found or (now := pods.ranked(found, self.job)).uid != pod.uid:
             return True
-        return whole and "running" not in now.state(container)
+        return whole and "running" not in now.states.get(container, ())

@@ -12,7 +12,7 @@ from slicewright.client.manifest import mistake, same_work
 from slicewright.client.session import DELETED, LISTED, Session
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.util.objects import Json
-from slicewright.views.nodes import read_node
+from slicewright.views.nodes import NODES
 
 
 async def validate(session: Session, manifest: Json) -> None:
@@ -22,7 +22,7 @@ async def validate(session: Session, manifest: Json) -> None:
         from slicewright.core.inventory.inventory import take_inventory
 
         try:
-            nodes = map(read_node, (await session.listing(kinds.NODE))["items"])
+            nodes = NODES.readable((await session.listing(kinds.NODE))["items"]).values()
         except Forbidden:
             return
         fault = mistake(manifest, Snapshot(inventory=take_inventory(nodes, None, joinable=False)))

@@ -127,8 +127,8 @@ class Survey:
 
 def _survey(found: dict[WatchedKind[Any], list[Json]]) -> Survey:
     # The operator's namespace selector is read from its ClusterQueues, and its last GKE answer from its flavors.
-    ours = (queue for queue in found.get(kueue.CLUSTER_QUEUES, ()) if kinds.is_ours(queue))
-    cache = ClusterCache(Settings(namespaces=next((each["spec"].get("namespaceSelector") or {} for each in ours), {})))
+    queues = kueue.CLUSTER_QUEUES.readable(found.get(kueue.CLUSTER_QUEUES, ())).values()
+    cache = ClusterCache(Settings(namespaces=next((each.namespaces or {} for each in queues if each.ours), {})))
     for kind, items in found.items():
         cache[kind].put_all([] if kind is JOBS else items)
         cache[kind].set_listed(True)
@@ -186,7 +186,7 @@ async def place_in_queue(session: Session, job: Submitted) -> str:
     except Forbidden:
         jobs, scope = await session.listing(kinds.JOB, job.namespace), " in this namespace"
     try:
-        priorities = {key_of(each): each["value"] for each in (await session.listing(kinds.PRIORITY_CLASS))["items"]}
+        priorities = kueue.PRIORITY_CLASSES.readable((await session.listing(kinds.PRIORITY_CLASS))["items"])
     except Forbidden, NotInstalled:
         scope += ", by age" if any("priority" in each["spec"] for each in jobs["items"]) else ""
     key, ordered = key_of(job.raw), queue_order(map(read_summary, jobs["items"]), priorities)

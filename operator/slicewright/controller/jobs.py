@@ -167,9 +167,9 @@ class JobReconciler:
         old = self._refused.get(job.key)
         wait = min(old.wait * 2, 60) if old and old.job == (job.uid, job.generation) else 1
         why = Refusal(
-            reason=Reason.CREATE_REFUSED,
-            problem=f"The API server refuses the job's objects: {error.message.removesuffix('.')}.",
-            remedy="Correct the job or the cluster; it is tried again at least once a minute.",
+            Reason.CREATE_REFUSED,
+            f"The API server refuses the job's objects: {error.message.removesuffix('.')}.",
+            "Correct the job or the cluster; it is tried again at least once a minute.",
         )
         self._refused[job.key] = _Refused((job.uid, job.generation), why, wait, time.time() + wait)
 

@@ -51,10 +51,7 @@ class UnmanagedPods:
                 self._readings[node] = _Reading(now, uids, requeued=old is not None)
                 usage.set_unmanaged(node, sum(map(accelerator_chips, pods)))
             if requeue:
-                body = requeue_trigger()
-                await apply(
-                    Write(resource=kinds.FLAVOR, name=body["metadata"]["name"], body=body), self._kube, self._cache
-                )
+                await apply(Write.create(kinds.FLAVOR, requeue_trigger()), self._kube, self._cache)
 
     async def _pods_on(self, node: str) -> list[Json]:
         fields = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"

@@ -107,7 +107,7 @@ def _administrator_quota(placement: Placement, snapshot: Snapshot) -> Refusal | 
         return None
     if not assignment.flavor:
         problem = f"The ClusterQueue {queue.name} has no flavor for {candidate.description}."
-        return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy="Name another queue.")
+        return Refusal(Reason.NO_MATCHING_FLAVOR, problem, "Name another queue.")
     limit, used = (
         queue.quotas[assignment.flavor][candidate.offering.resource],
         snapshot.usage.reserved[assignment.flavor],
@@ -117,6 +117,6 @@ def _administrator_quota(placement: Placement, snapshot: Snapshot) -> Refusal | 
     needs = f"The job needs {count(candidate.chips, candidate.chip_name)}, and ClusterQueue {queue.name}"
     if candidate.chips > limit:
         problem = f"{needs} allows {limit:g} at most."
-        return Refusal(reason=Reason.EXCEEDS_QUOTA, problem=problem, remedy="Ask for less, or for more quota.")
+        return Refusal(Reason.EXCEEDS_QUOTA, problem, "Ask for less, or for more quota.")
     problem = f"{needs} has {max(limit - used, 0):g} of {limit:g} left."
-    return Refusal(reason=Reason.HARDWARE_BUSY, problem=problem, remedy="It starts when other jobs end.")
+    return Refusal(Reason.HARDWARE_BUSY, problem, "It starts when other jobs end.")

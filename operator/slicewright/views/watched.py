@@ -1,6 +1,6 @@
 """Describes the kinds that the operator watches, and objects of those kinds that cannot be read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -25,6 +25,11 @@ class WatchedKind[V]:
         # Anyone may write an object, so an error in reading one must not affect the others.
         except Exception as error:
             return _unreadable(self.resource, obj, error)
+
+    def readable(self, objects: Iterable[Json]) -> dict[str, V]:
+        """Returns the views of those objects that can be read, by key."""
+        views = ((key_of(obj), self.view(obj)) for obj in objects)
+        return {key: view for key, view in views if view is not None and not isinstance(view, Unreadable)}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -22,12 +22,11 @@ def tick_of(cron: Cron, name: str) -> int | None:
 
 def scheduled_job(cron: Cron, tick: int) -> Json:
     sample = cron.sample
-    owner = {"apiVersion": CRON.api_version, "kind": CRON.kind, "name": sample.name, "uid": sample.uid}
     head = kinds.JOB.new(
         job_name(cron, tick),
         sample.namespace,
         labels=cron.template_metadata["labels"] | {CRON_LABEL: sample.name},
         annotations=cron.template_metadata["annotations"] | {SCHEDULED_AT: stamp(tick)},
-        ownerReferences=[owner | {"controller": True, "blockOwnerDeletion": True}],
+        ownerReferences=[CRON.as_controller(sample.name, sample.uid)],
     )
     return head | {"spec": orjson.loads(sample.spec_json)}

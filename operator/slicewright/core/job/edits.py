@@ -62,7 +62,7 @@ def valid_requests(context: JobContext) -> tuple[HardwareRequest, ...]:
     if unknown and builder.last and not found.problem.startswith("fallbacks["):
         # The catalog lacks this hardware, but the job has been placed on it before, so its nodes may return.
         problem = f"The cluster no longer has the {context.job.spec.accelerator} nodes that the job was to run on."
-        found = Refusal(reason=Reason.NO_MATCHING_HARDWARE, problem=problem, remedy="It goes on when they return.")
+        found = Refusal(Reason.NO_MATCHING_HARDWARE, problem, "It goes on when they return.")
     builder.explain(Phase.PENDING, found)
     return ()
 
@@ -74,4 +74,4 @@ def priority_update(context: JobContext) -> Iterator[Write]:
         return
     if priority != jobset.priority and (jobset.priority or jobset.suspended):
         patch = {"metadata": {"labels": {labels.PRIORITY_CLASS: priority}}}
-        yield Write(resource=kinds.JOBSET, name=jobset.name, namespace=job.namespace, patch=patch)
+        yield Write(kinds.JOBSET, jobset.name, job.namespace, patch=patch)

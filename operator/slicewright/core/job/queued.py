@@ -96,7 +96,7 @@ class _Wait:
                 hosts = tuple(hosts_to_inspect(job, self.current.candidate, workload, snapshot))
             if last and last.outcome == Outcome.DISRUPTED:
                 reason = Reason.PREEMPTED if last.reason == Reason.PREEMPTED else why.reason
-                why = Refusal(reason=reason, problem=f"{last.message} {why.problem}", remedy=why.remedy)
+                why = Refusal(reason, f"{last.message} {why.problem}", why.remedy)
         builder.say(Phase.QUEUED, why.reason, why.message)
         builder.keep_message = (
             len(snapshot.usage.pending.get(self.context.attempt.spec.resolved.offering, ())) > SHORT_QUEUE
@@ -110,7 +110,7 @@ class _Wait:
         if workload and workload.checks:
             return checks_pending(workload)
         about_to_start = "Quota is reserved, and Kueue is about to start the job."
-        return self.refusal or Refusal(reason=Reason.WAITING_FOR_KUEUE, problem=about_to_start)
+        return self.refusal or Refusal(Reason.WAITING_FOR_KUEUE, about_to_start)
 
     def move(self) -> Placement | None:
         """Ends the attempt if the job should wait for other hardware. Returns that hardware, if it has room now."""

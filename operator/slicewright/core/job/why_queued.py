@@ -40,11 +40,9 @@ def why_queued(job: Job, placement: Placement, workload: Workload | None, snapsh
     if not fits or _NO_FIT.search(message) or _BUSY.search(message):
         return _busy(placement, workload, snapshot, fits)
     return Refusal(
-        reason=Reason.WAITING_FOR_KUEUE,
-        problem=(
-            f"There is room for {candidate.description}, and the job is in queue {placement.assignment.local_queue}."
-        ),
-        remedy="Kueue admits it next, provided that it runs and manages this namespace's JobSets.",
+        Reason.WAITING_FOR_KUEUE,
+        f"There is room for {candidate.description}, and the job is in queue {placement.assignment.local_queue}.",
+        "Kueue admits it next, provided that it runs and manages this namespace's JobSets.",
     )
 
 
@@ -65,10 +63,9 @@ def hosts_to_inspect(job: Job, candidate: Candidate, workload: Workload, snapsho
 def checks_pending(workload: Workload) -> Refusal:
     name, message = workload.checks[0]
     return Refusal(
-        reason=Reason.ADMISSION_CHECK_PENDING,
-        problem=f"Quota is reserved, and the admission check {name} has not passed"
-        + (f" ({message})." if message else "."),
-        remedy="The job starts when it does.",
+        Reason.ADMISSION_CHECK_PENDING,
+        f"Quota is reserved, and the admission check {name} has not passed" + (f" ({message})." if message else "."),
+        "The job starts when it does.",
     )
 
 
@@ -79,15 +76,13 @@ def _queue_fault(job: Job, placement: Placement, workload: Workload | None, snap
     for kind, each in (("LocalQueue", local), ("ClusterQueue", queue)):
         if each and each.stopped:
             problem = f"The {kind} {each.name} is stopped (stopPolicy: {each.stopped})."
-            return Refusal(reason=Reason.QUEUE_STOPPED, problem=problem, remedy="Ask its administrator to resume it.")
+            return Refusal(Reason.QUEUE_STOPPED, problem, "Ask its administrator to resume it.")
     if queue and queue.inactive:
         problem = f"The ClusterQueue {queue.name} is inactive ({queue.inactive.removesuffix('.')})."
-        return Refusal(reason=Reason.QUEUE_INACTIVE, problem=problem, remedy="Ask its administrator to repair it.")
+        return Refusal(Reason.QUEUE_INACTIVE, problem, "Ask its administrator to repair it.")
     if workload and not workload.active:
         problem = "Someone has deactivated the job's Workload in Kueue."
-        return Refusal(
-            reason=Reason.QUEUE_STOPPED, problem=problem, remedy="Suspend and resume the job to queue it again."
-        )
+        return Refusal(Reason.QUEUE_STOPPED, problem, "Suspend and resume the job to queue it again.")
     return None
 
 
@@ -109,12 +104,10 @@ def _unhealthy(candidate: Candidate, snapshot: Snapshot) -> Refusal | None:
     usable = {node.name for node in candidate.healthy_hosts if node.chips(resource) >= candidate.chips_per_host}
     unusable = [node.name for node in candidate.hosts if node.name not in usable]
     return Refusal(
-        reason=Reason.HARDWARE_UNHEALTHY,
-        problem=(
-            f"The job needs {candidate.description}, and {healthy} of {candidate.total} can be used: "
-            f"{listed(unusable, 3)} not ready, cordoned or unhealthy."
-        ),
-        remedy="It starts when the nodes are repaired or replaced.",
+        Reason.HARDWARE_UNHEALTHY,
+        f"The job needs {candidate.description}, and {healthy} of {candidate.total} can be used: "
+        f"{listed(unusable, 3)} not ready, cordoned or unhealthy.",
+        "It starts when the nodes are repaired or replaced.",
     )
 
 
@@ -123,12 +116,10 @@ def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector
     hosts = [node for node in candidate.healthy_hosts if all(node.labels.get(k) == v for k, v in selector.items())]
     if not enough(hosts):
         return Refusal(
-            reason=Reason.NO_MATCHING_HARDWARE,
-            problem=(
-                f"The job needs {candidate.description}, and podTemplate's nodeSelector leaves "
-                f"{count(len(hosts), 'node')}."
-            ),
-            remedy="Correct the selector.",
+            Reason.NO_MATCHING_HARDWARE,
+            f"The job needs {candidate.description}, and podTemplate's nodeSelector leaves "
+            f"{count(len(hosts), 'node')}.",
+            "Correct the selector.",
         )
     tolerated = [*tolerated, *tolerations(candidate)]
     blocking = {node.name: taint for node in hosts for taint in node.taints if not tolerates(tolerated, taint)}
@@ -136,12 +127,10 @@ def _constraints(candidate: Candidate, tolerated: list[dict[str, str]], selector
         return None
     taint = blocking[min(blocking)]
     return Refusal(
-        reason=Reason.UNTOLERATED_TAINT,
-        problem=(
-            f"The job needs {candidate.description}, and the taint {taint.key}={taint.value}:{taint.effect} keeps it "
-            f"off {len(blocking)} of {count(len(hosts), 'node')}."
-        ),
-        remedy="Remove the taint, or add a toleration under podTemplate.spec.",
+        Reason.UNTOLERATED_TAINT,
+        f"The job needs {candidate.description}, and the taint {taint.key}={taint.value}:{taint.effect} keeps it "
+        f"off {len(blocking)} of {count(len(hosts), 'node')}.",
+        "Remove the taint, or add a toleration under podTemplate.spec.",
     )
 
 
@@ -151,25 +140,23 @@ def _blocker(placement: Placement, message: str) -> Refusal | None:
     ask = "Ask its administrator to add it, or name another queue."
     if match := _UNCOVERED.search(message):
         problem = f"The ClusterQueue {assignment.cluster_queue} has no quota at all for {excerpt(match[1], 100)}."
-        return Refusal(reason=Reason.RESOURCE_NOT_COVERED, problem=problem, remedy=ask)
+        return Refusal(Reason.RESOURCE_NOT_COVERED, problem, ask)
     if _BUSY.search(message):
         return None
     over = [each for each in _OVER.findall(message) if each[1] == assignment.flavor or not assignment.flavor]
     if over:
         resource, flavor, asked, limit = over[0]
         return Refusal(
-            reason=Reason.EXCEEDS_QUOTA,
-            problem=(
-                f"The job needs {asked} {resource}, and ClusterQueue {assignment.cluster_queue} allows {limit} "
-                f"at most in flavor {flavor}."
-            ),
-            remedy="Ask for less, or for more quota.",
+            Reason.EXCEEDS_QUOTA,
+            f"The job needs {asked} {resource}, and ClusterQueue {assignment.cluster_queue} allows {limit} "
+            f"at most in flavor {flavor}.",
+            "Ask for less, or for more quota.",
         )
     if message and not _NO_FIT.search(message) and (not assignment.flavor or "couldn't assign flavors" in message):
         taint = re.search(r"untolerated taint \{([^\s}]+)", message) if assignment.flavor else None
         detail = f" (its flavor needs a toleration of {taint[1]})" if taint else ""
         problem = f"The ClusterQueue {assignment.cluster_queue} has no flavor for {candidate.description}{detail}."
-        return Refusal(reason=Reason.NO_MATCHING_FLAVOR, problem=problem, remedy=ask)
+        return Refusal(Reason.NO_MATCHING_FLAVOR, problem, ask)
     return None
 
 
@@ -204,4 +191,4 @@ def _busy(placement: Placement, workload: Workload | None, snapshot: Snapshot, f
         remedy = f"It has been overtaken by {count(later, 'later job')}; a higher spec.priority would stop that."
     else:
         remedy = "It starts when other jobs end; a higher spec.priority or spec.fallbacks may get it there sooner."
-    return Refusal(reason=Reason.HARDWARE_BUSY, problem=problem + ".", remedy=remedy)
+    return Refusal(Reason.HARDWARE_BUSY, problem + ".", remedy)

@@ -45,35 +45,27 @@ def _why_starting(
         if pod.waiting and pod.waiting[0] in _PULL:
             # The kubelet alternates between two messages as it retries, so neither is quoted.
             problem = f"The image {excerpt(pod.waiting[1], 200)} cannot be pulled."
-            return Refusal(
-                reason=Reason.IMAGE_PULL_FAILED,
-                problem=problem,
-                remedy="Check its name and tag, and spec.imagePullSecrets.",
-            )
+            return Refusal(Reason.IMAGE_PULL_FAILED, problem, "Check its name and tag, and spec.imagePullSecrets.")
         if pod.waiting and pod.waiting[0] in ("CreateContainerConfigError", "CreateContainerError"):
             problem = f"The containers cannot be set up: {pod.waiting[2].removesuffix('.')}."
-            return Refusal(
-                reason=Reason.CONFIG_MISSING, problem=problem, remedy="Create what is missing, or correct the job."
-            )
+            return Refusal(Reason.CONFIG_MISSING, problem, "Create what is missing, or correct the job.")
     unplaced = [pod for pod in pods if not pod.node and pod.unschedulable]
     waiting = tuple(pod.name for pod in pods if pod.phase == "Pending")
     for event in sorted(events, key=lambda event: (event.about, event.reason, -event.at)):
         if event.reason in _NOT_CREATED and len(pods) < spec.pods and not unplaced:
             problem = f"The pods cannot be created: {_cause(event)}."
-            return Refusal(reason=Reason.PODS_NOT_CREATED, problem=problem, remedy="Correct the job or the namespace.")
+            return Refusal(Reason.PODS_NOT_CREATED, problem, "Correct the job or the namespace.")
         if event.reason in _VOLUMES and event.about.startswith(waiting):
             missing = "not found" in event.message and ("secret" in event.message or "configmap" in event.message)
             reason = Reason.CONFIG_MISSING if missing else Reason.VOLUME_NOT_READY
             problem = f"A volume is not ready: {event.message.removesuffix('.')}."
-            return Refusal(reason=reason, problem=problem, remedy="Create or repair what it names.")
+            return Refusal(reason, problem, "Create or repair what it names.")
     if unplaced:
         return _unplaced(spec, pods, unplaced[0], events, nodes_may_come)
     return Refusal(
-        reason=Reason.PODS_STARTING,
-        problem=(
-            f"The job is admitted, and its {count(spec.pods, 'pod')} on {spec.hardware} "
-            f"{'is' if spec.pods == 1 else 'are'} starting."
-        ),
+        Reason.PODS_STARTING,
+        f"The job is admitted, and its {count(spec.pods, 'pod')} on {spec.hardware} "
+        f"{'is' if spec.pods == 1 else 'are'} starting.",
     )
 
 
@@ -102,20 +94,14 @@ def _unplaced(
     words = first.unschedulable.partition(" preemption:")[0].partition(" no new claims")[0].rstrip(". ,")
     if not nodes_may_come:
         problem = f"The job is admitted, with {placed}; the scheduler says: {words}."
-        return Refusal(
-            reason=Reason.UNSCHEDULABLE,
-            problem=problem,
-            remedy="Check podTemplate's constraints and the job's volumes.",
-        )
+        return Refusal(Reason.UNSCHEDULABLE, problem, "Check podTemplate's constraints and the job's volumes.")
     outlook = (
         "The autoscaler could not get them and keeps trying"
         if any(each.reason == "FailedScaleUp" for each in events)
         else "New nodes can take minutes"
     )
     return Refusal(
-        reason=Reason.WAITING_FOR_NODES,
-        problem=(
-            f"The job is admitted and waits for nodes for {spec.hardware}, with {placed} (the scheduler says: {words})."
-        ),
-        remedy=f"{outlook}; spec.fallbacks can name other hardware to try.",
+        Reason.WAITING_FOR_NODES,
+        f"The job is admitted and waits for nodes for {spec.hardware}, with {placed} (the scheduler says: {words}).",
+        f"{outlook}; spec.fallbacks can name other hardware to try.",
     )

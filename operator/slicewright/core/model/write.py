@@ -1,17 +1,22 @@
 """A write to the API server that a decision asks for."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from slicewright.api.kinds import Resource
 from slicewright.util.objects import Json
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Write:
     """A write is a create if it has `body`, a merge patch if it has `patch`, and otherwise a delete."""
 
     resource: Resource
     name: str
     namespace: str = ""
+    _: KW_ONLY
     body: Json | None = None
     patch: Json | None = None
+
+    @classmethod
+    def create(cls, resource: Resource, body: Json) -> Write:
+        return cls(resource, body["metadata"]["name"], body["metadata"].get("namespace", ""), body=body)

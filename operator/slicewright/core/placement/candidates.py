@@ -30,9 +30,9 @@ def candidates_for(
             field = "topology" if request.named.kind == Kind.TPU else "gpusPerNode"
             ordered = sorted(sizes, key=lambda size: (sizes[size].chips, size))
             return Refusal(
-                reason=Reason.AMBIGUOUS_TOPOLOGY,
-                problem=f"The cluster has {describe(request)} in more than one size.",
-                remedy=f"Set spec.{field} to one of: {listed(ordered, 12)}.",
+                Reason.AMBIGUOUS_TOPOLOGY,
+                f"The cluster has {describe(request)} in more than one size.",
+                f"Set spec.{field} to one of: {listed(ordered, 12)}.",
             )
         return tuple(candidate for candidate in found if _size(candidate) == size)
     return found
@@ -59,7 +59,7 @@ def _absent(request: HardwareRequest, inventory: Inventory) -> Refusal:
     if inventory.gke_wanted and (inventory.gke is None or inventory.gke_problem):
         why = inventory.gke_problem or "GKE has not answered yet."
         problem = f"No node has {describe(request)}, and whether a pool could is unknown."
-        return Refusal(reason=Reason.INVENTORY_UNKNOWN, problem=problem, remedy=why)
+        return Refusal(Reason.INVENTORY_UNKNOWN, problem, why)
     offerings = [supply.offering for supply in inventory.supplies.values()]
     near = [
         each for each in offerings if (each.kind, each.accelerator) == (request.named.kind, request.named.accelerator)
@@ -72,7 +72,7 @@ def _absent(request: HardwareRequest, inventory: Inventory) -> Refusal:
         problem += f" ({count(len(inventory.set_aside), 'node')} set aside, such as {node}: {fault})"
     hint = "" if inventory.gke_wanted else "; the operator's --gke-cluster flag would reveal pools scaled to zero"
     remedy = f"The job starts by itself when such nodes appear{hint}."
-    return Refusal(reason=Reason.NO_MATCHING_HARDWARE, problem=problem + ".", remedy=remedy)
+    return Refusal(Reason.NO_MATCHING_HARDWARE, problem + ".", remedy)
 
 
 def _brief(supply: Supply) -> str:
@@ -88,7 +88,7 @@ def too_small(candidates: tuple[Candidate, ...]) -> Refusal:
     best = max(candidates, key=lambda candidate: candidate.total)
     field = "slices" if best.offering.kind == Kind.TPU else "nodes"
     return Refusal(
-        reason=Reason.EXCEEDS_CAPACITY,
-        problem=f"The job needs {best.description}, and the cluster can hold {best.total} at most.",
-        remedy=f"Lower spec.{field} or add hardware; the job starts by itself when there is enough.",
+        Reason.EXCEEDS_CAPACITY,
+        f"The job needs {best.description}, and the cluster can hold {best.total} at most.",
+        f"Lower spec.{field} or add hardware; the job starts by itself when there is enough.",
     )

@@ -24,13 +24,13 @@ def missing_prerequisite(job: Job, snapshot: Snapshot) -> Refusal | None:
     ):
         if not snapshot.has(kind):
             problem = f"The cluster does not serve {kind.resource.api_version}."
-            return Refusal(reason=reason, problem=problem, remedy=f"Install {name} or later; the job then goes on.")
+            return Refusal(reason, problem, f"Install {name} or later; the job then goes on.")
     if job.spec.priority and snapshot.get(PRIORITY_CLASSES, job.spec.priority) is None:
         known = sorted(snapshot[PRIORITY_CLASSES])
         return Refusal(
-            reason=Reason.PRIORITY_CLASS_NOT_FOUND,
-            problem=f"There is no WorkloadPriorityClass {job.spec.priority}.",
-            remedy=f"Create it, or set spec.priority to one of: {listed(known)}."
+            Reason.PRIORITY_CLASS_NOT_FOUND,
+            f"There is no WorkloadPriorityClass {job.spec.priority}.",
+            f"Create it, or set spec.priority to one of: {listed(known)}."
             if known
             else "Create it, or remove spec.priority.",
         )

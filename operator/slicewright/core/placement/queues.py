@@ -50,7 +50,7 @@ def _owners(offering: str, namespace: str, asked: str | None, snapshot: Snapshot
         names = sorted(each.name for each in here)
         known = f"This namespace has {listed(names)}; or remove" if here else "Create it, or remove"
         problem = f"There is no LocalQueue {asked} in namespace {namespace}."
-        return Refusal(reason=Reason.QUEUE_NOT_FOUND, problem=problem, remedy=f"{known} spec.queue.")
+        return Refusal(Reason.QUEUE_NOT_FOUND, problem, f"{known} spec.queue.")
     theirs = snapshot.quota.administered.get(offering, ())
 
     def preference(local: LocalQueue) -> tuple[bool, bool, str]:
@@ -65,12 +65,10 @@ def _owners(offering: str, namespace: str, asked: str | None, snapshot: Snapshot
     if unknown := [each for each in snapshot.unknown(LOCAL_QUEUES) if each.key.startswith(f"{namespace}/")]:
         raise UnreadableObject(unknown[0])
     return Refusal(
-        reason=Reason.QUEUE_NOT_FOUND,
-        problem=(
-            f"The ClusterQueue {listed(list(theirs), 3)} hands out this hardware, and no LocalQueue in namespace "
-            f"{namespace} leads there."
-        ),
-        remedy="Ask its administrator for one.",
+        Reason.QUEUE_NOT_FOUND,
+        f"The ClusterQueue {listed(list(theirs), 3)} hands out this hardware, and no LocalQueue in namespace "
+        f"{namespace} leads there.",
+        "Ask its administrator for one.",
     )
 
 
@@ -90,7 +88,7 @@ class ManagedQueue:
             problem = f"The queue for {candidate.hardware_name} waits for {self.quota.waiting_for}."
             error = snapshot.quota_error
             remedy = f"The API server says: {error}" if error else "If this lasts, check that it is running."
-            return Refusal(reason=Reason.QUEUE_NOT_READY, problem=problem, remedy=remedy)
+            return Refusal(Reason.QUEUE_NOT_READY, problem, remedy)
 
         def existing(name: str) -> LocalQueue | None:
             return snapshot.get(LOCAL_QUEUES, f"{namespace}/{name}")
@@ -116,7 +114,7 @@ class AdministratorQueue:
         local, snapshot = self.local, self.snapshot
         if not (queue := snapshot.get(CLUSTER_QUEUES, local.cluster_queue)):
             problem = f"The LocalQueue {local.name} leads to a ClusterQueue {local.cluster_queue} that does not exist."
-            return Refusal(reason=Reason.QUEUE_NOT_FOUND, problem=problem, remedy="Create it, or change spec.queue.")
+            return Refusal(Reason.QUEUE_NOT_FOUND, problem, "Create it, or change spec.queue.")
         if refusal := _namespace_refusal(queue.namespaces, queue.name, namespace, snapshot):
             return refusal
         assignment = QueueAssignment(local_queue=local.name, cluster_queue=queue.name, ours=False)
@@ -130,12 +128,10 @@ class AdministratorQueue:
         levels = topology.levels if topology else ()
         if labels.level_shape(level) and level != labels.CUBE and level not in levels:
             return Refusal(
-                reason=Reason.NO_MATCHING_FLAVOR,
-                problem=(
-                    f"The flavor {flavor.name} has no Topology with the level {level}, so it cannot keep a "
-                    f"{candidate.topology} sub-slice together."
-                ),
-                remedy="Ask its administrator to add one, or ask for a whole slice.",
+                Reason.NO_MATCHING_FLAVOR,
+                f"The flavor {flavor.name} has no Topology with the level {level}, so it cannot keep a "
+                f"{candidate.topology} sub-slice together.",
+                "Ask its administrator to add one, or ask for a whole slice.",
             )
         return replace(assignment, flavor=flavor.name, levels=levels)
 
@@ -144,9 +140,9 @@ def _namespace_refusal(selector: Json | None, queue: str, namespace: str, snapsh
     if selects(selector, snapshot.get(NAMESPACES, namespace) or {}):
         return None
     return Refusal(
-        reason=Reason.NAMESPACE_NOT_ALLOWED,
-        problem=f"The namespace selector of ClusterQueue {queue} leaves out namespace {namespace}.",
-        remedy="Ask an administrator to label the namespace or widen the selector.",
+        Reason.NAMESPACE_NOT_ALLOWED,
+        f"The namespace selector of ClusterQueue {queue} leaves out namespace {namespace}.",
+        "Ask an administrator to label the namespace or widen the selector.",
     )
 
 
@@ -166,4 +162,4 @@ def _capped(flavor: Flavor, candidate: Candidate) -> Refusal:
         f"The ResourceFlavor {flavor.name} holds {held}, which would keep some of the job's {candidate.pods} pods from "
         "running."
     )
-    return Refusal(reason=Reason.FLAVOR_CAPS_JOB, problem=problem, remedy=remedy)
+    return Refusal(Reason.FLAVOR_CAPS_JOB, problem, remedy)

@@ -36,13 +36,13 @@ def check_zones(request: HardwareRequest, snapshot: Snapshot) -> Refusal | str:
         return ""
     if None in answers:
         problem = f"Asking Compute Engine whether {listed(list(request.zones))} offers {listed(types, 3)}."
-        return Refusal(reason=Reason.CHECKING_ZONES, problem=problem, remedy="This takes a few seconds at most.")
+        return Refusal(Reason.CHECKING_ZONES, problem, "This takes a few seconds at most.")
     if problems := [answer.message for answer in answers if isinstance(answer, GoogleProblem)]:
         return problems[0]
     there = f"It is offered in {listed(sorted(offered), 12)}" if offered else "No zone offers it to this project"
     return Refusal(
-        reason=Reason.MACHINE_TYPE_NOT_IN_ZONES,
-        problem=f"{listed(types, 3)} is not offered in {listed(list(request.zones))}.",
-        remedy=f'{there}; see: gcloud compute machine-types list --filter="name={types[0]}"',
+        Reason.MACHINE_TYPE_NOT_IN_ZONES,
+        f"{listed(types, 3)} is not offered in {listed(list(request.zones))}.",
+        f'{there}; see: gcloud compute machine-types list --filter="name={types[0]}"',
         final=True,
     )

@@ -49,7 +49,7 @@ def build_first(
 def missing_local_queue(job: Job, assignment: QueueAssignment) -> Iterator[Write]:
     if assignment.missing:
         body = manifests.local_queue(assignment.local_queue, job.namespace, assignment.cluster_queue)
-        yield Write(resource=kinds.LOCAL_QUEUE, name=assignment.local_queue, namespace=job.namespace, body=body)
+        yield Write.create(kinds.LOCAL_QUEUE, body)
 
 
 def idle_alternative(

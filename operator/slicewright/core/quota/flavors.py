@@ -89,7 +89,7 @@ class FlavorPlan:
         mine = [each.name for each in existing.values() if each.ours and each.levels == levels]
         name = min(mine) if mine else first_name(PREFIX + digest(levels, 6), lambda name: name not in existing)
         if not mine and name not in self.topologies:
-            self.writes.append(Write(resource=kinds.TOPOLOGY, name=name, body=manifests.topology(name, levels)))
+            self.writes.append(Write.create(kinds.TOPOLOGY, manifests.topology(name, levels)))
         self.topologies.add(name)
         return name, bool(mine) and existing[name].seen
 
@@ -107,9 +107,7 @@ class FlavorPlan:
         )
         self.flavors.add(name)
         if not (found := existing.get(name)):
-            self.writes.append(
-                Write(resource=kinds.FLAVOR, name=name, body=manifests.flavor(name, offering, spec, answer))
-            )
+            self.writes.append(Write.create(kinds.FLAVOR, manifests.flavor(name, offering, spec, answer)))
             return name, False
         taints = (Taint(key=labels.OFFERING, value=offering),)
         actual = (found.node_labels, found.taints, found.tolerations, found.topology, found.gke_answer, found.offering)
@@ -117,7 +115,7 @@ class FlavorPlan:
             patch = spec | {"nodeLabels": replacing(dict(found.node_labels), spec.get("nodeLabels", {})) or None}
             metadata = {"labels": {labels.OFFERING: offering}, "annotations": {labels.GKE_ANSWER: answer or None}}
             change = {"metadata": metadata, "spec": patch | {"tolerations": None}}
-            self.writes.append(Write(resource=kinds.FLAVOR, name=name, patch=change))
+            self.writes.append(Write(kinds.FLAVOR, name, patch=change))
         # A deleted flavor disappears only once no queue lists it, and is then created again.
         return name, found.seen and (not found.deleting or self.snapshot.usage.reserved[name] > 0)
 
@@ -125,11 +123,7 @@ class FlavorPlan:
 def adoptions(flavors: Mapping[str, Flavor]) -> list[Write]:
     """Returns patches that remove topology labels from flavors whose owners ask for it, where Kueue allows that."""
     return [
-        Write(
-            resource=kinds.FLAVOR,
-            name=flavor.name,
-            patch={"spec": {"nodeLabels": replacing(dict(flavor.node_labels), kept)}},
-        )
+        Write(kinds.FLAVOR, flavor.name, patch={"spec": {"nodeLabels": replacing(dict(flavor.node_labels), kept)}})
         for flavor in flavors.values()
         if flavor.adopt and not flavor.ours and not flavor.topology
         if (kept := labels.without_topology_labels(flavor.node_labels)) != flavor.node_labels

@@ -145,9 +145,9 @@ def _provisioning(snapshot: Snapshot, supplies: list[Supply]) -> Iterator[Write]
         (check, kinds.CHECK, manifests.provisioning_check()),
     ):
         if wanted and not found:
-            yield Write(resource=resource, name=name, body=body)
+            yield Write.create(resource, body)
         elif not wanted and not named and found and found.ours and not found.deleting:
-            yield Write(resource=resource, name=name)
+            yield Write(resource, name)
 
 
 def _unlimited(resource: str) -> float:
@@ -166,13 +166,13 @@ def _update(name: str, queue: _Queue, found: ClusterQueue | None, snapshot: Snap
     spec = manifests.cluster_queue_spec(quotas, checks, namespaces)
     if not found:
         if quotas:
-            yield Write(resource=kinds.CLUSTER_QUEUE, name=name, body=manifests.cluster_queue(name, spec))
+            yield Write.create(kinds.CLUSTER_QUEUE, manifests.cluster_queue(name, spec))
     elif found.deleting:
         # Kueue releases only the flavors that a queue lists when it is deleted. One removed earlier would stay forever.
         return
     elif (found.quotas, found.checks, found.namespaces, found.policy) != (quotas, checks, namespaces, manifests.POLICY):
         patch = {"spec": spec | {"namespaceSelector": replacing(found.namespaces, namespaces)}}
-        yield Write(resource=kinds.CLUSTER_QUEUE, name=name, patch=patch)
+        yield Write(kinds.CLUSTER_QUEUE, name, patch=patch)
 
 
 def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorPlan) -> Iterator[Write]:
@@ -180,7 +180,7 @@ def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorP
     pointed_at = set()
     for local in snapshot[LOCAL_QUEUES].values():
         if local.ours and local.cluster_queue not in queues and not local.stopped:
-            yield Write(resource=kinds.LOCAL_QUEUE, name=local.name, namespace=local.namespace)
+            yield Write(kinds.LOCAL_QUEUE, local.name, local.namespace)
         pointed_at.add(local.cluster_queue)
     for queue in existing.values():
         if queue.ours and queue.name not in queues:
@@ -188,12 +188,12 @@ def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorP
             if queue.name in pointed_at or snapshot.unknown(LOCAL_QUEUES) or queue.stopped or queue.deleting:
                 yield from _update(queue.name, _Queue("cpu"), queue, snapshot)
             else:
-                yield Write(resource=kinds.CLUSTER_QUEUE, name=queue.name)
+                yield Write(kinds.CLUSTER_QUEUE, queue.name)
     in_use = wanted.flavors | {flavor for queue in existing.values() for flavor in queue.quotas}
     for flavor in snapshot[FLAVORS].values():
         if flavor.ours and flavor.seen and not flavor.deleting and flavor.name not in in_use:
-            yield Write(resource=kinds.FLAVOR, name=flavor.name)
+            yield Write(kinds.FLAVOR, flavor.name)
     in_use = wanted.topologies | {flavor.topology for flavor in snapshot[FLAVORS].values()}
     for topology in snapshot[TOPOLOGIES].values():
         if topology.ours and not topology.deleting and topology.name not in in_use:
-            yield Write(resource=kinds.TOPOLOGY, name=topology.name)
+            yield Write(kinds.TOPOLOGY, topology.name)

@@ -30,7 +30,7 @@ def hardware_requests(job: Job, snapshot: Snapshot) -> tuple[HardwareRequest, ..
     for index, fallback in enumerate(spec.fallbacks):
         request = _request(_with_fallback(spec, fallback, inventory), spec, inventory)
         if isinstance(request, Refusal):
-            request = Refusal(reason=request.reason, problem=f"fallbacks[{index}]: {request.message}", final=True)
+            request = Refusal(request.reason, f"fallbacks[{index}]: {request.message}", final=True)
         found.append(request)
     requests = tuple(request for request in found if isinstance(request, HardwareRequest))
     faults = [fault for fault in found if isinstance(fault, Refusal)] + list(check_pod(spec, requests))
@@ -65,7 +65,7 @@ def _identify(text: str, inventory: Inventory) -> Named | Refusal:
             return Named(kind=offering.kind, machine_type=offering.machine_type, known=False)
     if isinstance(named, Refusal) and (here := sorted({each.accelerator for each in offerings} - {""})):
         remedy = f"{named.remedy.removesuffix('.')}; this cluster has {listed(here)}."
-        return Refusal(reason=named.reason, problem=named.problem, remedy=remedy, final=True)
+        return Refusal(named.reason, named.problem, remedy, final=True)
     return named
 
 
@@ -115,7 +115,7 @@ def _cpus(spec: JobSpec) -> int:
 
 def _tpu_faults(hardware: Hardware, named: Named, shape: Shape, inventory: Inventory) -> Iterator[Refusal]:
     def bad_shape(problem: str, remedy: str) -> Refusal:
-        return Refusal(reason=Reason.INVALID_TOPOLOGY, problem=problem, remedy=remedy, final=True)
+        return Refusal(Reason.INVALID_TOPOLOGY, problem, remedy, final=True)
 
     text, size = hardware.accelerator, math.prod(shape)
     if (hardware.nodes or 1) > 1 or hardware.gpus_per_node or hardware.gpu_share:

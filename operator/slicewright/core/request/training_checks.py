@@ -26,7 +26,7 @@ def check_training(spec: JobSpec, requests: tuple[HardwareRequest, ...]) -> Iter
 
 
 def _refuse(problem: str, remedy: str) -> Refusal:
-    return Refusal(reason=Reason.INVALID_VOLUME, problem=problem, remedy=remedy, final=True)
+    return Refusal(Reason.INVALID_VOLUME, problem, remedy, final=True)
 
 
 def cannot_attach(hardware: str) -> Refusal:

@@ -40,4 +40,4 @@ def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
         status = job.progress()
         if status.phase not in (Phase.SUCCEEDED, Phase.FAILED) or status.observed_generation != job.generation:
             unused -= {volumes.class_name(disk) for each in job.spec.volumes if (disk := each.hyperdisk_balanced)}
-    yield from (Write(resource=STORAGE_CLASS, name=name) for name in sorted(unused))
+    yield from (Write(STORAGE_CLASS, name) for name in sorted(unused))

@@ -49,7 +49,7 @@ class Storage:
         return overlay(template, patch) if patch else template
 
     def lack(self, reason: Reason, problem: str, remedy: str) -> None:
-        self.faults.append(Refusal(reason=reason, problem=problem, remedy=remedy))
+        self.faults.append(Refusal(reason, problem, remedy))
 
 
 def _annotations(template: Json) -> Json:
@@ -175,7 +175,7 @@ def confined(placement: Placement, storage: Storage, snapshot: Snapshot) -> Plac
     where = " and ".join(f"{what} ({listed(sorted(zones))})" for what, zones in storage.zones.items())
     where = f"in the zone of {where}" if where else "in one zone, as retained disks require"
     return Refusal(
-        reason=Reason.NO_MATCHING_HARDWARE,
-        problem=f"The job needs {candidate.description} {where}, and the cluster lacks that.",
-        remedy="Add such hardware, or keep the data in a bucket.",
+        Reason.NO_MATCHING_HARDWARE,
+        f"The job needs {candidate.description} {where}, and the cluster lacks that.",
+        "Add such hardware, or keep the data in a bucket.",
     )

@@ -50,4 +50,4 @@ def plan_retained(snapshot: Snapshot) -> Iterator[Write]:
 
 def _delete(provisioning: Claim | None) -> Iterator[Write]:
     if provisioning and not provisioning.deleting:
-        yield Write(resource=CLAIM, name=provisioning.name, namespace=provisioning.namespace)
+        yield Write(CLAIM, provisioning.name, provisioning.namespace)

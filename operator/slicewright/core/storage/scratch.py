@@ -15,7 +15,7 @@ from slicewright.views.storage import CLAIMS, DISKS
 
 
 def plan_scratch(snapshot: Snapshot) -> Iterator[Write]:
-    if not all(map(snapshot.has, (CLAIMS, DISKS, PODS, JOBSETS))):
+    if not (snapshot.has(CLAIMS) and snapshot.has(DISKS) and snapshot.has(PODS) and snapshot.has(JOBSETS)):
         return
     claims = [claim for claim in snapshot[CLAIMS].values() if claim.scratch_of and not claim.deleting]
     if not claims:

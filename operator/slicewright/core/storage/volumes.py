@@ -87,7 +87,7 @@ def storage_class(name: str) -> Write:
         "volumeBindingMode": "WaitForFirstConsumer",
         "reclaimPolicy": "Delete",
     }
-    return Write(resource=STORAGE_CLASS, name=name, body=body)
+    return Write.create(STORAGE_CLASS, body)
 
 
 def provisioning_claim(claim: Claim) -> Write:
@@ -98,7 +98,7 @@ def provisioning_claim(claim: Claim) -> Write:
         name, claim.namespace, labels=labels.OURS, annotations={SELECTED_NODE: claim.node}, ownerReferences=[owner]
     )
     body = head | {"spec": _claim_spec(claim.storage_class, claim.size)}
-    return Write(resource=CLAIM, name=name, namespace=claim.namespace, body=body)
+    return Write.create(CLAIM, body)
 
 
 def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
@@ -108,9 +108,9 @@ def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
         "metadata": {"labels": labels.OURS | dict(zip(IDENTITY_LABELS, identity, strict=True))},
         "spec": {"claimRef": holder, "persistentVolumeReclaimPolicy": "Retain"},
     }
-    return Write(resource=DISK, name=disk.name, patch=patch)
+    return Write(DISK, disk.name, patch=patch)
 
 
 def release(disk: Disk) -> Write:
     """Changes the uid in claimRef, so that Kubernetes sees the volume as released and the disk driver deletes it."""
-    return Write(resource=DISK, name=disk.name, patch={"spec": {"claimRef": {"uid": "released-by-slicewright"}}})
+    return Write(DISK, disk.name, patch={"spec": {"claimRef": {"uid": "released-by-slicewright"}}})

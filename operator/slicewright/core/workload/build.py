@@ -72,7 +72,7 @@ def build(job: Job, placement: Placement, snapshot: Snapshot, serial: int) -> Bu
     writes = [write for role in roles for write in role.prerequisites]
     writes += [volumes.storage_class(each) for each in storage.classes if each not in snapshot[STORAGE_CLASSES]]
     body = jobset.jobset(job, placement, spec, [finished(role) for role in roles])
-    writes.append(Write(resource=kinds.JOBSET, name=name, namespace=job.namespace, body=body))
+    writes.append(Write.create(kinds.JOBSET, body))
     return BuiltAttempt(placement, spec, tuple(writes))
 
 

@@ -85,4 +85,4 @@ def _devices(job: Job, link: Link, hosts: int) -> Write:
         exactly = {"deviceClassName": RDMA_DEVICES, "allocationMode": "ExactCount", "count": link.nics}
         resource, spec = CLAIM_TEMPLATE, {"spec": {"devices": {"requests": [{"name": "nics", "exactly": exactly}]}}}
     head = resource.new(name, job.namespace, labels=child_labels(job), ownerReferences=owned_by(job))
-    return Write(resource=resource, name=name, namespace=job.namespace, body=head | {"spec": spec})
+    return Write.create(resource, head | {"spec": spec})

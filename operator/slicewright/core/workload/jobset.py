@@ -49,8 +49,7 @@ def _copied(theirs: Mapping[str, str]) -> dict[str, str]:
 
 
 def owned_by(job: Job) -> list[Json]:
-    owner = {"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.kind, "name": job.name, "uid": job.uid}
-    return [owner | {"controller": True, "blockOwnerDeletion": True}]
+    return [kinds.JOB.as_controller(job.name, job.uid)]
 
 
 def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:

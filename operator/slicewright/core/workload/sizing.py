@@ -54,12 +54,10 @@ def _conflict(template: Json, candidate: Candidate) -> Refusal | None:
     for key, value in template["spec"].get("nodeSelector", {}).items():
         if candidate.constraints.selector.get(key, value) != value:
             return Refusal(
-                reason=Reason.NO_MATCHING_HARDWARE,
-                problem=(
-                    f"podTemplate selects {key}={excerpt(str(value), 63)}, "
-                    f"and the hardware has {candidate.constraints.selector[key]}."
-                ),
-                remedy="Remove that selector.",
+                Reason.NO_MATCHING_HARDWARE,
+                f"podTemplate selects {key}={excerpt(str(value), 63)}, "
+                f"and the hardware has {candidate.constraints.selector[key]}.",
+                "Remove that selector.",
             )
     return None
 
@@ -71,12 +69,10 @@ def _too_large(template: Json, candidate: Candidate, snapshot: Snapshot) -> Refu
         limit = limits.get(name, 0 if candidate.hosts and "/" in name else asked)
         if asked > limit and name != labels.TPU_RESOURCE and name != labels.GPU_RESOURCE:
             return Refusal(
-                reason=Reason.POD_TOO_LARGE,
-                problem=(
-                    f"Each pod asks for {_amount(name, asked)} of {excerpt(name, 63)}, and a "
-                    f"{candidate.machine_type or candidate.hardware_name} host has {_amount(name, limit)}."
-                ),
-                remedy="Lower spec.resources.",
+                Reason.POD_TOO_LARGE,
+                f"Each pod asks for {_amount(name, asked)} of {excerpt(name, 63)}, and a "
+                f"{candidate.machine_type or candidate.hardware_name} host has {_amount(name, limit)}.",
+                "Lower spec.resources.",
             )
     return None
 
@@ -121,11 +117,11 @@ def _no_cpu_node(role: Role, snapshot: Snapshot) -> Refusal | None:
     if sizes:
         problem = f"The {role.title} asks for {need}, more than any CPU node has."
         remedy = "Add a larger CPU pool, or lower its containers' resources."
-        return Refusal(reason=Reason.POD_TOO_LARGE, problem=problem, remedy=remedy)
+        return Refusal(Reason.POD_TOO_LARGE, problem, remedy)
     return Refusal(
-        reason=Reason.NO_MATCHING_HARDWARE,
-        problem=f"The {role.title} needs a CPU node with {need}, and the cluster has none that it may use.",
-        remedy=f"Add a CPU pool, or check zones, tolerations and {role.selector_field}.",
+        Reason.NO_MATCHING_HARDWARE,
+        f"The {role.title} needs a CPU node with {need}, and the cluster has none that it may use.",
+        f"Add a CPU pool, or check zones, tolerations and {role.selector_field}.",
     )
 
 
