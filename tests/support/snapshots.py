@@ -8,6 +8,7 @@ from slicewright.core.model.children import Children
 from slicewright.core.model.snapshot import Settings
 from slicewright.lab.fleet import parse_fleet
 from slicewright.lab.nodes import build_node
+from slicewright.views.gke import GkeCluster, Pool
 from slicewright.views.job import read_job
 
 NOW = 1_800_000_000.0
@@ -19,10 +20,27 @@ def nodes_of(*pools):
     return [build_node(pool, index) for pool in found for index in range(pool.initial_nodes)]
 
 
-def put(cache, obj):
-    (store,) = (store for kind, store in cache.stores.items() if kind.resource.kind == obj["kind"])
+def autoscaled(name="scaled", **fields):
+    """GKE's description of a pool that grows to one v6e 4x4 slice."""
+    slice_pool = {"machine_type": "ct6e-standard-4t", "topology": "4x4", "max_nodes": 4, "zones": ("us-east5-b",)}
+    return Pool(name=name, autoscaled=True, **slice_pool | fields)
+
+
+def gke_of(*pools, **fields):
+    return GkeCluster(pools=pools, **fields)
+
+
+def _next_version(obj):
     metadata = {"uid": obj["metadata"]["name"], "finalizers": ["kueue"]} | obj["metadata"]
-    store.put(obj | {"metadata": metadata | {"resourceVersion": next(_versions)}}, watched=True)
+    return obj | {"metadata": metadata | {"resourceVersion": next(_versions)}}
+
+
+def put(cache, obj):
+    cache.store_for(obj["kind"]).put(_next_version(obj), watched=True)
+
+
+def remove(cache, obj):
+    cache.store_for(obj["kind"]).delete(_next_version(obj))
 
 
 def cache_of(*pools, objects=(), gke=None):
@@ -47,3 +65,8 @@ def job_of(name="train", status=None, generation=1, **spec):
 
 def first_step(cache, **spec):
     return advance(job_of(**spec), Children(), cache.snapshot(exact=True), NOW)
+
+
+def chips_of(pod_spec, resource):
+    """Adds up the limits of a pod's containers, which is what the device plugin hands out."""
+    return sum(int(each.get("resources", {}).get("limits", {}).get(resource, 0)) for each in pod_spec["containers"])

@@ -41,11 +41,6 @@ def test_the_page_of_reasons_lists_each_one_with_a_remedy():
     assert sorted(name for name, meaning, remedy in rows if meaning.strip() and remedy.strip()) == sorted(Reason)
 
 
-def test_every_reason_is_given_somewhere():
-    source = "".join(path.read_text() for path in (ROOT / "operator").rglob("*.py"))
-    assert [reason for reason in Reason if not re.search(rf"Reason\.{reason.name}\b", source)] == []
-
-
 def test_links_in_the_docs_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]

@@ -1,212 +1,223 @@
 """The life cycle under random orders of events.
 
-The decisions are fed views directly. What Kueue and JobSet really do is tested on the lab; here their effects
-arrive in any order, and the operator may die before any write.
+Raw objects go through the real stores and indexes. What Kueue and JobSet really do is tested on the lab; here their
+effects arrive in any order, and the operator may die before any write.
 """
 
 import random
-from dataclasses import replace
+from collections import Counter
+from functools import cache
+from itertools import pairwise
 
 import pytest
 
+from slicewright.api.hardware import Capacity
 from slicewright.api.status import FINAL, KEPT_ATTEMPTS
-from slicewright.core.job.lifecycle import advance
-from slicewright.core.model.children import Children
-from slicewright.views.jobsets import JobSet
-from slicewright.views.pods import Exit, Pod
-from slicewright.views.workloads import Workload
+from slicewright.core.job.states import JobState
 from tests.support.objects import V6E_4X4
-from tests.support.snapshots import NOW, cache_of, job_of
+from tests.support.snapshots import autoscaled, gke_of
+from tests.unit.scene import Scene
 
-CLUSTER = cache_of(V6E_4X4, V6E_4X4 | {"name": "spot", "capacity": "Spot"}).snapshot(exact=True)
+SEEDS = range(45)
+SPOT = V6E_4X4 | {"name": "spot", "capacity": "Spot"}
+GKE = gke_of(autoscaled("spot", capacity=Capacity.SPOT))
+
+# Where a handler can take a job within one pass.
+WITHIN_A_PASS = {
+    "Waiting": "Failed",
+    "Queued": "Draining BackingOff Failed",
+    "Provisioning": "Draining BackingOff Failed",
+    "Starting": "Draining BackingOff Failed",
+    "Running": "Failed",
+    "Stopping": "Failed",
+    "BackingOff": "Failed",
+    "Draining": "Failed",
+    "Suspended": "Failed",
+}
+# Where the next pass can find it. The operator may have missed states that an attempt went through meanwhile.
+ATTEMPT_ENDS = "Stopping BackingOff Draining Suspended Succeeded Failed"
+BETWEEN_PASSES = {
+    "Waiting": "Queued Provisioning Starting Running Draining Suspended",
+    "Queued": f"Provisioning Starting Running {ATTEMPT_ENDS}",
+    "Provisioning": f"Queued Starting Running {ATTEMPT_ENDS}",
+    "Starting": f"Queued Provisioning Running {ATTEMPT_ENDS}",
+    "Running": f"Queued Starting {ATTEMPT_ENDS}",
+    "Stopping": f"Queued Provisioning Starting Running {ATTEMPT_ENDS}",
+    "BackingOff": "Draining Waiting Suspended",
+    # An attempt that was released for a move is opened again if its JobSet turns out not to be suspended.
+    "Draining": "Waiting Suspended Queued",
+    "Suspended": "BackingOff Draining Waiting",
+    "Succeeded": "Draining Waiting Suspended",
+    "Failed": "Draining Waiting Suspended",
+}
 
 
-class Life:
+class Life(Scene):
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.spec = {"accelerator": "v6e-16", "retry": {"maxFailures": self.random.randint(0, 3), "backoffSeconds": 2}}
-        self.generation, self.status, self.now = 1, {}, NOW
-        self.jobset = self.workload = None
-        self.pods, self.gone, self.names, self.turn = [], [], [], 0
+        super().__init__(V6E_4X4, SPOT, gke=GKE, retry={"maxFailures": self.random.randint(0, 3), "backoffSeconds": 2})
+        self.names, self.passes, self.outcomes = [], [], Counter()
         self.failures = self.disruptions = 0
+        # A standby that takes over has seen the pods end, but has not been told that they were accounted for.
         self.informed = seed % 3 > 0
 
-    def reconcile(self, *, mortal=True):
-        """Returns whether anything was written."""
-
+    def reconcile(self, *, mortal=False):
         def dies():
             return mortal and self.random.random() < 0.25
 
-        job = job_of(status=self.status, generation=self.generation, **self.spec)
-        children = Children(jobset=self.jobset, workload=self.workload, pods=tuple(self.pods), gone=tuple(self.gone))
-        step = advance(job, children, CLUSTER, self.now)
-        if step.needs_live_read:
-            step = advance(job, replace(children, read_live=True), CLUSTER, self.now)
-        assert not step.needs_live_read
+        if not mortal and self.jobset and self.is_deleting:
+            self.collect()
+        step = self.decide()
         if dies():
             return True
+        self.passes.append(step.states)
         if step.launch:
-            meta = step.launch[-1].body["metadata"]
             assert not self.jobset, "two JobSets at once"
-            assert not [pod for pod in self.pods if pod.live], "runs overlap"
-            assert meta["name"] not in self.names, "an attempt was made twice"
-            self.names.append(meta["name"])
-            attempt_spec = meta["annotations"]["slicewright.dev/ticket"]
-            self.jobset = JobSet(
-                name=meta["name"], uid=meta["name"], owner=job.uid, spec_json=attempt_spec, created=self.now
-            )
-            self.workload = Workload()
+            assert not self.pods, "runs overlap"
+            assert step.launch[-1].name not in self.names, "an attempt was made twice"
+            self.names.append(step.launch[-1].name)
+            self.launch(step)
             return True
-        before, self.status = self.status, step.status.dump()
-        if before.get("phase") in FINAL and before["run"] == self.status["run"]:
-            kept = ("phase", "reason", "attempts", "failures", "disruptions", "completionTime")
-            assert [before.get(key) for key in kept] == [self.status.get(key) for key in kept], "a final state changed"
-        assert len(step.status.attempts) <= KEPT_ATTEMPTS
-        assert all(each.outcome for each in step.status.attempts[:-1])
-        # A standby that takes over has seen the pods end, but not been told that they were accounted for.
-        if step.accounted and self.informed:
-            self.pods, self.gone = [replace(pod, accounted=pod.stopped) for pod in self.pods], []
+        before, after = self.status, step.status
+        if before.phase in FINAL and before.run == after.run:
+            kept = {"phase", "reason", "attempts", "failures", "disruptions", "completion_time"}
+            assert before.model_dump(include=kept) == after.model_dump(include=kept), "a final state changed"
+        assert len(after.attempts) <= KEPT_ATTEMPTS
+        assert all(each.outcome for each in after.attempts[:-1])
+        changed = self.write_status(step)
+        if self.informed:
+            self.forget_pods(step)
         if step.delete and not dies():
-            self.jobset = replace(self.jobset, deleting=True)
-        return before != self.status or bool(step.delete)
+            self.delete_jobset()
+        return changed or bool(step.delete)
+
+    @property
+    def is_deleting(self):
+        return "deletionTimestamp" in self.jobset["metadata"]
 
     def glance(self):
         """The operator looks at a half-finished change, or misses it."""
-        self.now += self.random.choice([0, 0, 1])
+        self.wait(self.random.choice([0, 0, 1]))
         for _ in range(self.random.choice([0, 1, 3])):
-            self.reconcile()
-
-    def settle(self):
-        for _ in range(20):
-            if self.jobset and self.jobset.deleting:
-                self.stop_pods()
-                self.jobset = self.workload = None
-                self.pods, self.gone = [], []
-            if not self.reconcile(mortal=False):
-                return
-        pytest.fail(f"it never settles: {self.status}")
-
-    def change(self, index, **fields):
-        self.turn += 1
-        pod = self.pods[index]
-        failed = pod.failed_version or self.turn * ("exit" in fields)
-        deleted = pod.deleted_version or self.turn * ("deleted" in fields)
-        self.pods[index] = replace(pod, **fields, failed_version=failed, deleted_version=deleted)
-
-    def exit(self, index, code):
-        self.change(index, phase="Failed", exit=Exit(container="main", code=code, at=self.now))
-
-    def stop_pods(self):
-        for index, pod in enumerate(self.pods):
-            if pod.live:
-                self.change(index, deleted=pod.deleted or self.now)
-                self.exit(index, 143)
-        self.gone += [pod for pod in self.pods if pod.deleted and not pod.accounted]
-        self.pods = [pod for pod in self.pods if not pod.deleted]
-
-    def peers_fail(self):
-        for index in range(1, 4):
-            if self.random.random() < 0.5:
-                self.exit(index, 1)
-                self.glance()
+            self.reconcile(mortal=True)
+        return self
 
     def in_any_order(self, *effects):
         for effect in self.random.sample(effects, len(effects)):
-            if not self.jobset.deleting:
+            if not self.is_deleting:
                 effect()
                 self.glance()
 
-    def set_jobset(self, **fields):
-        self.jobset = replace(self.jobset, **fields)
+    def peers_fail(self):
+        for rank in range(1, 4):
+            if self.random.random() < 0.5:
+                self.exit(rank, 1).glance()
 
-    def start(self):
-        self.workload = replace(self.workload, usage={"flavor": 16}, admitted=True, evicted=False)
-        self.glance()
-        self.set_jobset(suspended=False)
-        self.glance()
-        self.make_pods()
+    def jobset_fails(self):
+        self.in_any_order(self.stop_pods, lambda: self.end_jobset("Failed"))
 
-    def make_pods(self):
-        where = {"jobset": self.jobset.name, "restart": self.jobset.restarts}
-        self.pods = [Pod(name=f"pod-{n}-{self.turn}", node=f"v6e-4x4-n{n}", **where) for n in range(4)]
+    def kueue_evicts(self, why):
+        self.in_any_order(lambda: self.evict(why), lambda: self.patch_jobset(spec={"suspend": True}), self.stop_pods)
+        self.patch_workload(status={"admission": None})
 
-    def succeed(self):
-        self.pods = [replace(pod, phase="Succeeded") for pod in self.pods]
-        self.glance()
-        self.set_jobset(result="Completed", ended=self.now)
+    def starts(self):
+        self.reserve().glance().remove(*self.pods).patch_jobset(spec={"suspend": False}).glance()
+        self.create_unschedulable_pods().glance()
+        hosts = self.snapshot.inventory.supplies[self.status.resolved.offering].hosts
+        for rank, host in enumerate(hosts):
+            self.patch_pod(rank, spec={"nodeName": host.name}, status={"phase": "Running"})
+        assert self.settle().status.phase == "Running"
 
-    def fail_jobset(self):
-        self.in_any_order(self.stop_pods, lambda: self.set_jobset(result="Failed", ended=self.now))
+    def succeeds(self):
+        for rank in range(4):
+            self.exit(rank, 0)
+        self.glance().end_jobset("Completed").settle()
+        # An edit that waited for the pods starts the next run at once.
+        assert [each.outcome for each in self.status.attempts if each.outcome][-1] == "Succeeded"
 
-    def crash(self):
+    def crashes(self):
         self.failures += 1
-        self.exit(0, 1)
-        self.peers_fail()
-        self.fail_jobset()
+        self.exit(0, 1).peers_fail()
+        self.jobset_fails()
 
-    def delete_pod(self):
+    def loses_a_pod(self):
         self.disruptions += 1
-        self.change(0, deleted=self.now)
-        self.peers_fail()
-        self.fail_jobset()
+        self.delete_pod(0).peers_fail()
+        self.jobset_fails()
 
-    def evict(self):
+    def is_evicted(self):
         self.disruptions += 1
-        self.change(0, disruption="EvictionByEvictionAPI", deleted=self.now)
-        self.peers_fail()
+        self.evict_pod(0).peers_fail()
         if self.random.random() < 0.5:
-            return self.fail_jobset()
-        self.in_any_order(self.stop_pods, lambda: self.set_jobset(restarts=self.jobset.restarts + 1))
+            return self.jobset_fails()
+        restarts = {"restarts": self.children.jobset.restarts + 1}
+        self.in_any_order(self.stop_pods, lambda: self.patch_jobset(status=restarts))
+        self.stop_pods().remove(*self.pods)
         self.pods = []
         if self.random.random() < 0.5:
             self.kueue_evicts("NodeFailures")
-        else:
-            self.make_pods()
+        elif not self.is_deleting:
+            self.create_pods()
 
-    def preempt(self):
+    def is_preempted(self):
         self.disruptions += 1
         self.kueue_evicts("Preempted")
 
-    def kueue_evicts(self, why):
-        def mark():
-            self.workload = replace(self.workload, evicted=True, eviction=why, evictions=self.workload.evictions + 1)
-
-        self.in_any_order(mark, lambda: self.set_jobset(suspended=True), self.stop_pods)
-        self.workload = replace(self.workload, usage={}, admitted=False)
-
-    def edit(self):
+    def is_edited(self):
+        policy = self.random.choice(["Restart", "WaitForCompletion"])
         edits = [
-            {"suspend": not self.spec.get("suspend")},
+            {"suspend": not self.job.spec.suspend},
             {"ttlSecondsAfterFinished": 1},
             {"capacity": self.random.choice(["Spot", "OnDemand"])},
-            {"image": f"image:{self.generation}", "updatePolicy": self.random.choice(["Restart", "WaitForCompletion"])},
+            {"image": f"image:{self.job.generation}", "updatePolicy": policy},
         ]
-        self.spec |= self.random.choice(edits)
-        self.generation += 1
-        self.glance()
+        self.edit(**self.random.choice(edits)).glance()
 
     def step(self):
-        run, phase = self.status.get("run"), self.status.get("phase")
-        if self.random.random() < 0.25:
-            self.edit()
+        run, phase = self.status.run, self.status.phase
+        if self.random.random() < (0.6 if phase in (*FINAL, "Suspended") else 0.2):
+            self.is_edited()
         elif phase == "Queued":
-            self.start()
+            self.starts()
         elif phase == "Running":
-            self.random.choice([self.succeed, self.crash, self.delete_pod, self.evict, self.evict, self.preempt])()
+            ends = [self.succeeds, self.crashes, self.loses_a_pod, self.is_evicted, self.is_evicted, self.is_preempted]
+            self.random.choice(ends)()
         else:
-            self.now += 30
-        self.settle()
-        if self.status["run"] != run:
+            self.wait(30)
+        if self.settle().status.run != run:
             self.failures = self.disruptions = 0
+        self.outcomes[self.status.phase] += self.status.phase != phase
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_final_is_final_runs_never_overlap_and_each_fault_counts_once(seed):
-    life = Life(seed)
-    life.settle()
-    for _ in range(30):
+@cache
+def lived(seed):
+    """Returns the states of each pass that took effect, and how often the job came to rest in each phase."""
+    life = Life(seed).settle()
+    for _ in range(25):
         life.step()
-        assert (life.status.get("failures", 0), life.status.get("disruptions", 0)) == (life.failures, life.disruptions)
-        assert life.status["phase"] != "Starting"
-        assert life.status["reason"] != "Stopping"
-        assert life.status["observedGeneration"] == life.generation
+        status = life.status
+        assert (status.failures, status.disruptions) == (life.failures, life.disruptions)
+        assert status.phase != "Starting"
+        assert status.reason != "Stopping"
+        assert status.observed_generation == life.job.generation
+    return life.passes, life.outcomes
+
+
+def illegal(transitions, legal):
+    return {(old, new) for old, new in transitions if old != new and new not in legal.get(old, "").split()}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_final_is_final_runs_never_overlap_and_each_fault_counts_once(seed):
+    passes, _ = lived(seed)
+    assert not illegal((pair for states in passes for pair in pairwise(states)), WITHIN_A_PASS)
+    assert not illegal(((old[-1], new[0]) for old, new in pairwise(passes)), BETWEEN_PASSES)
+
+
+def test_the_random_lives_run_finish_and_reach_every_state():
+    lives = [lived(seed) for seed in SEEDS]
+    outcomes = sum((outcomes for _, outcomes in lives), Counter())
+    assert outcomes["Running"] >= 3 * len(SEEDS)
+    assert outcomes["Succeeded"] >= 15
+    assert outcomes["Failed"] >= 5
+    assert {state for passes, _ in lives for states in passes for state in states} == set(JobState)

@@ -1,14 +1,15 @@
 """From nodes to offerings, and from a spec to its place on one."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from slicewright.api.hardware import Capacity
 from slicewright.core.placement.candidates import candidates_for
 from slicewright.core.request.hardware import hardware_requests
 from slicewright.util.selectors import satisfies
 from tests.support.objects import A3_HIGH, CUBES, SLICE_CHECK, V6E_2X2, V6E_4X4
-from tests.support.snapshots import cache_of, first_step, job_of
+from tests.support.snapshots import autoscaled, cache_of, first_step, gke_of, job_of
 
 GKE = "cloud.google.com/"
 V5P = {"machineType": "ct5p-hightpu-4t"}
@@ -187,26 +188,64 @@ CAPACITIES = [
     {"reservation": "projects/p/reservations/r"},
     {"labels": {"node.kubernetes.io/instance-type": None}},
 ]
-NAMES = ["v6e-4", "v6e-8", "v6e-16", "tpu7x-4x4x4", "h100-80gb-1"]
+# Each job, with the pools that can run it.
+NAMES = {
+    "v6e-4": HARDWARE[:1],
+    "v6e-8": HARDWARE[2:5],
+    "v6e-16": HARDWARE[1:3],
+    "tpu7x-4x4x4": HARDWARE[5:7],
+    "h100-80gb-1": HARDWARE[7:9],
+}
+# Each pool as GKE describes it and as its nodes look, with the job that it can run.
+SCALED = [
+    (autoscaled("s0"), V6E_4X4, "v6e-16"),
+    (autoscaled("s1", capacity=Capacity.SPOT), V6E_4X4 | {"capacity": "Spot"}, "v6e-16"),
+    (autoscaled("s2", topology="2x2"), V6E_2X2, "v6e-4"),
+    (autoscaled("s3", machine_type="a3-highgpu-8g", topology=""), A3_HIGH, "h100-80gb-1"),
+]
+PROVISIONED = [V6E_2X2 | {"name": "nap-0"}, V6E_4X4 | {"name": "nap-1"}, A3_HIGH | {"name": "nap-2"}]
+LIMITS = {"tpu-v6e-slice": 1024, "nvidia-h100-80gb": 1024}
+
+
+def supplies_reached(candidate, supplies):
+    """Returns the offerings with a node, present or planned, on which the scheduler could place the pod."""
+    return {
+        supply.offering.id
+        for supply in supplies
+        for node in (*supply.hosts, *supply.templates)
+        if candidate.constraints.selector.items() <= node.labels.items()
+        and satisfies(node.labels, candidate.constraints.terms)
+        # Where nodes have no machine type, Kueue tells hosts apart by their chips.
+        if supply.chips_per_host == candidate.supply.chips_per_host
+        or candidate.offering.machine_type
+        or candidate.supply.creates_pools
+        or supply.creates_pools
+    }
 
 
 @settings(max_examples=60)
-@given(st.lists(st.tuples(st.sampled_from(HARDWARE), st.sampled_from(CAPACITIES)), min_size=2, max_size=8))
-def test_a_pod_can_land_only_on_the_nodes_whose_quota_it_takes(pools):
+@given(
+    st.lists(st.tuples(st.sampled_from(HARDWARE), st.sampled_from(CAPACITIES)), min_size=2, max_size=8),
+    st.dictionaries(st.sampled_from(range(len(SCALED))), st.booleans()),
+    st.booleans(),
+)
+@example([(V6E_4X4, {}), (V6E_2X2, {}), (A3_HIGH, {})], {0: True, 1: True, 2: False, 3: True}, True)
+def test_a_pod_can_land_only_on_the_nodes_whose_quota_it_takes(pools, has_nodes, provisioning):
     fleet = [hardware | capacity | {"name": f"p{n}"} for n, (hardware, capacity) in enumerate(pools)]
-    snapshot = cache_of(*fleet, objects=[SLICE_CHECK]).snapshot()
-    supplies = snapshot.inventory.supplies.values()
+    scaled = [SCALED[n] for n in has_nodes]
+    fleet += [SCALED[n][1] | {"name": SCALED[n][0].name} for n in has_nodes if has_nodes[n]]
+    gke = gke_of(*(pool for pool, _, _ in scaled), limits=LIMITS if provisioning else {})
+    snapshot = cache_of(*fleet, *PROVISIONED * provisioning, objects=[SLICE_CHECK], gke=gke).snapshot(exact=True)
     assert not snapshot.quota.writes
-    for name in NAMES:
+    for name, suitable in NAMES.items():
         (request,) = hardware_requests(job_of(accelerator=name), snapshot)
-        candidates = candidates_for(request, snapshot)
-        for candidate in candidates if isinstance(candidates, tuple) else ():
-            reached = {
-                supply.offering.id
-                for supply in supplies
-                for node in supply.hosts
-                if candidate.constraints.selector.items() <= node.labels.items()
-                and satisfies(node.labels, candidate.constraints.terms)
-                if supply.chips_per_host == candidate.supply.chips_per_host or candidate.offering.machine_type
-            }
-            assert reached == {candidate.offering.id}
+        found = candidates_for(request, snapshot)
+        candidates = found if isinstance(found, tuple) else ()
+        kinds = {each.offering.supply_kind for each in candidates}
+        assert bool(kinds & {"fixed", "cubes"}) == any(hardware in suitable for hardware, _ in pools)
+        assert ("autoscaled" in kinds) == any(name == runs for _, _, runs in scaled)
+        assert ("auto" in kinds) == (provisioning and name != "tpu7x-4x4x4")
+        for candidate in candidates:
+            # GKE has made no pool of this shape yet.
+            expected = set() if candidate.supply.creates_pools and name == "v6e-8" else {candidate.offering.id}
+            assert supplies_reached(candidate, snapshot.inventory.supplies.values()) == expected

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slicewright.api.reasons import Refusal
@@ -11,6 +11,7 @@ from slicewright.api.spec import JobSpec
 from slicewright.lab.fleet import parse_fleet
 from slicewright.lab.nodes import build_node
 from tests.support.objects import A3_HIGH, CPU, V6E_2X2, V6E_4X4
+from tests.support.snapshots import chips_of
 from tests.support.training import (
     A4X,
     FLEET,
@@ -243,14 +244,46 @@ POD = st.fixed_dictionaries(
     {}, optional=LISTS | dict.fromkeys(["securityContext", "tolerations", "nodeSelector"], JUNK)
 )
 BUCKET = {"volumes": [{"name": "data", "mountPath": "/data", "bucket": "gs://acme"}]}
-
-
-@given(
-    st.sampled_from([H100, PATHWAYS]),
-    st.fixed_dictionaries({"spec": POD | JUNK}, optional={"metadata": JUNK}),
-    st.sampled_from(["privileged", "restricted"]),
+MACHINE_TYPE, TOPOLOGY = "node.kubernetes.io/instance-type", "cloud.google.com/gke-tpu-topology"
+GPU_SELECTOR = {MACHINE_TYPE: "a3-highgpu-8g", "cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}
+TPU_SELECTOR = {
+    MACHINE_TYPE: "ct6e-standard-4t",
+    TOPOLOGY: "4x4",
+    "cloud.google.com/gke-tpu-accelerator": "tpu-v6e-slice",
+}
+HARDWARE = [(H100, "nvidia.com/gpu", 8, GPU_SELECTOR), (PATHWAYS, "google.com/tpu", 4, TPU_SELECTOR)]
+# These are well-formed, and aim at the chips and the selector.
+AMOUNTS = st.sampled_from([{"nvidia.com/gpu": 1}, {"nvidia.com/gpu": None}, {"google.com/tpu": 1}, {"memory": "1Gi"}])
+RESOURCES = AMOUNTS.map(lambda amounts: {"requests": amounts, "limits": amounts})
+SELECTORS = [None, {"$patch": "replace"}, {"team": "a"}, {MACHINE_TYPE: None}, {MACHINE_TYPE: "x"}, {TOPOLOGY: "2x2"}]
+AIMED = st.fixed_dictionaries(
+    {},
+    optional={
+        "containers": st.lists(st.fixed_dictionaries({"name": NAMES, "resources": RESOURCES}), max_size=1),
+        "nodeSelector": st.sampled_from(SELECTORS),
+    },
 )
-def test_any_pod_template_gives_a_jobset_or_a_refusal(spec, template, level):
-    fleet = FLEET | {"pools": [CPU, V6E_4X4, A3_HIGH]}
-    made = render(spec | BUCKET | {"podTemplate": template}, fleet, [namespace(level)])
-    assert made.remedy if isinstance(made, Refusal) else made[-1]["kind"] == "JobSet"
+TEMPLATES = st.fixed_dictionaries({"spec": POD | JUNK}, optional={"metadata": JUNK}) | st.fixed_dictionaries(
+    {"spec": AIMED}
+)
+
+
+def test_any_pod_template_gives_a_jobset_or_a_refusal():
+    fleet, built = FLEET | {"pools": [CPU, V6E_4X4, A3_HIGH]}, []
+
+    @settings(max_examples=200)
+    @given(st.sampled_from(HARDWARE), TEMPLATES, st.sampled_from(["privileged", "restricted"]))
+    def check(hardware, template, level):
+        spec, resource, chips, selector = hardware
+        made = render(spec | BUCKET | {"podTemplate": template}, fleet, [namespace(level)])
+        if isinstance(made, Refusal):
+            assert made.remedy
+            return
+        worker = pod_of(made)["spec"]
+        assert chips_of(worker, resource) == chips
+        assert selector.items() <= worker["nodeSelector"].items()
+        built.append(resource)
+
+    check()
+    assert built.count("nvidia.com/gpu") >= 15
+    assert built.count("google.com/tpu") >= 15
