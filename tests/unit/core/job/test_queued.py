@@ -18,7 +18,7 @@ def behind_another_job(*pools, **spec):
 
 
 def with_a_rival_for_spot():
-    scene = behind_another_job().add(SPOT)
+    scene = behind_another_job().add(SPOT | {"count": 2})
     Scene(cache=scene.cache, name="rival", capacity="Spot").settle()
     return scene
 
