@@ -21,7 +21,7 @@ import tenacity
 from slicewright.api.kinds import Resource
 from slicewright.cache.store import Store
 from slicewright.kube.connection import Kube
-from slicewright.kube.reflector import Listed, Page, Reflector
+from slicewright.kube.reflector import VERSION_ERRORS, Listed, Page, Reflector
 from slicewright.kube.wire import FAILURES, PAGE, from_cache
 from slicewright.util.objects import Json, key_of, version_of
 
@@ -56,6 +56,7 @@ class _OwnKind:
     stream: aiohttp.ClientResponse | None = None
     down_since: float | None = None
     relisted: bool = False  # kopf has listed the kind and has not begun to watch it yet
+    cache_behind: bool = False  # a listing from the server's cache has failed, so the next ones go to etcd
     sweep: asyncio.Task[None] | None = None
     awaited: set[str] | None = None  # keys that exist, and that kopf has not delivered yet
 
@@ -202,7 +203,7 @@ class OwnKinds:
         if "watch" not in query:
             kind.relisted = True
             request.headers["Accept-Encoding"] = "identity"
-            request.url = request.url.update_query({} if "continue" in query else from_cache())
+            request.url = request.url.update_query({} if "continue" in query or kind.cache_behind else from_cache())
         elif kind.relisted:
             if kind.sweep:
                 kind.sweep.cancel()
@@ -212,4 +213,6 @@ class OwnKinds:
             kind.stream, kind.down_since = reply, None
         elif reply.status == 404:
             self._start_over.set()
+        elif reply.status in VERSION_ERRORS and kind.relisted:
+            kind.cache_behind = True
         return reply

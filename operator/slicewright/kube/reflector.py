@@ -24,6 +24,7 @@ _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 _PAUSE_SECONDS = 0.2
+VERSION_ERRORS = (410, 504)  # the version that was asked for is too old, or the server's cache has not reached it
 
 
 class Server(Protocol):
@@ -40,7 +41,7 @@ class Server(Protocol):
 
 
 class Page(NamedTuple):
-    """Part of a listing. A listing that breaks off starts over, so an object may come twice."""
+    """Part of a listing. The list is valid only until the next update, and an object may come twice."""
 
     items: list[Json]
 
@@ -97,8 +98,14 @@ class Reflector:
                         if kind != "BOOKMARK":
                             yield Deleted(obj) if kind == "DELETED" else Changed(obj)
             except ApiError as error:
-                if not self.wait_for_access and error.status != 410 and (not version or error.status == 403):
+                if (
+                    not self.wait_for_access
+                    and error.status not in VERSION_ERRORS
+                    and (not version or error.status == 403)
+                ):
                     raise
+                if not version and error.status in VERSION_ERRORS:
+                    at_least = ""  # the server's cache is too far behind to list from
                 # Only a listing can tell an expired version from a refusal that will last.
                 version = ""
                 if error.status == 404 and self.wait_for_access:
@@ -127,9 +134,10 @@ class Reflector:
             return decode(await (await self._open(query, headers, _PAGE_TIMEOUT)).read())
 
         keys: list[str] = []
-        async for page in pages(get, {"limit": PAGE} | from_cache(at_least)):
+        async for page in pages(get, {"limit": PAGE} | (from_cache(at_least) if at_least else {})):
             keys += map(key_of, page["items"] or ())
-            yield Page(page["items"] or [])
+            yield Page(items := page["items"] or [])
+            items.clear()  # or every kind would hold a page of parsed objects while it fetches the next
         yield Listed(keys, int(page["metadata"]["resourceVersion"]))
 
     async def _watch(self, version: str) -> AsyncGenerator[tuple[str, Json]]:
@@ -158,7 +166,7 @@ class Reflector:
 
     def _may_pass(self, error: BaseException) -> bool:
         if isinstance(error, ApiError):
-            return is_transient(error) or (self.wait_for_access and error.status not in (404, 410))
+            return error.status not in (404, *VERSION_ERRORS) and (self.wait_for_access or is_transient(error))
         return isinstance(error, FAILURES)
 
     def _log_outage(self, state: tenacity.RetryCallState) -> None:

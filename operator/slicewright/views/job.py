@@ -156,7 +156,7 @@ def read_job(obj: Json) -> Job:
     return Job(
         namespace=intern(namespace),
         name=meta["name"],
-        uid=meta.get("uid") or digest([namespace, meta["name"]]),  # a job in a file has none yet
+        uid=intern(meta.get("uid") or digest([namespace, meta["name"]])),  # a job in a file has none yet
         generation=meta.get("generation", 1),
         created=seconds(meta.get("creationTimestamp")),
         labels=meta.get("labels") or {},

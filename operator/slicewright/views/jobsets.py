@@ -49,8 +49,8 @@ def read_jobset(obj: Json) -> JobSet | None:
     end = conditions(obj).get(status.get("terminalState", ""), {})
     return JobSet(
         name=meta["name"],
-        uid=meta["uid"],
-        owner=owner,
+        uid=intern(meta["uid"]),
+        owner=intern(owner),
         spec_json=intern(spec_json),
         created=seconds(meta["creationTimestamp"]),
         priority=meta["labels"].get(labels.PRIORITY_CLASS, ""),

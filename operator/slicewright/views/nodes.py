@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from sys import intern
 
 from slicewright.api import kinds, labels
@@ -50,6 +51,12 @@ def read_taints(taints: list[Json] | None) -> tuple[Taint, ...]:
     )
 
 
+@lru_cache(maxsize=256)
+def _allocatable(amounts: tuple[tuple[str, str], ...]) -> Mapping[str, float]:
+    """Nodes of one machine type share the result, which saves megabytes in a large cluster."""
+    return {name: quantity(amount) for name, amount in amounts}
+
+
 def read_node(obj: Json) -> Node:
     spec, status = obj.get("spec") or {}, obj.get("status") or {}
     taints = read_taints(spec.get("taints"))
@@ -59,7 +66,7 @@ def read_node(obj: Json) -> Node:
         name=obj["metadata"]["name"],
         labels={intern(key): intern(value) for key, value in (obj["metadata"].get("labels") or {}).items()},
         taints=lasting,
-        allocatable={intern(name): quantity(value) for name, value in (status.get("allocatable") or {}).items()},
+        allocatable=_allocatable(tuple((status.get("allocatable") or {}).items())),
         installed=int(max(quantity(capacity.get(name, 0)) for name in (labels.TPU_RESOURCE, labels.GPU_RESOURCE))),
         ready=holds(conditions(obj), "Ready") and not any(taint.key in _LOST_TAINTS for taint in taints),
         cordoned=bool(spec.get("unschedulable")) or len(lasting) < len(taints),

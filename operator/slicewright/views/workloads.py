@@ -53,7 +53,7 @@ def read_workload(obj: Json) -> Workload:
     history = (status.get("schedulingStats") or {}).get("evictions") or ()
     evicted, finished = holds(found, "Evicted"), found.get("Finished", {})
     return Workload(
-        jobset=owner["uid"] if owner else "",
+        jobset=intern(owner["uid"]) if owner else "",
         created=seconds(obj["metadata"]["creationTimestamp"]),
         usage=usage,
         hosts=tuple(hosts),
