@@ -36,7 +36,7 @@ class OwnerIndex:
         self._workloads_of = Index()  # by JobSet uid
         self._events_of = Index()  # by JobSet key
         self._gone: dict[str, list[Pod]] = defaultdict(list)  # by job uid
-        self._succeeding: set[tuple[str, str]] = set()  # job uid and JobSet with a pod that finished its work
+        self._succeeding: set[str] = set()  # keys of the JobSets with a pod that finished its work
         pods.refine = self._record_order_of_ends
         jobsets.listeners.append(self._on_jobset)
         workloads.listeners.append(self._on_workload)
@@ -51,14 +51,13 @@ class OwnerIndex:
         jobsets = [self.jobsets.views[key] for key in self.jobsets_of[job.uid] if key.startswith(prefix)]
         jobset = max(jobsets, key=lambda each: (len(each.name), each.name), default=None)
         workloads = [self.workloads.views[key] for key in self._workloads_of[jobset.uid]] if jobset else []
+        events = self._events_of[prefix + jobset.name] if jobset else ()
         return Children(
             jobset=jobset,
             workload=max(workloads, key=lambda each: each.created, default=None),
             pods=tuple(self.pods.views[key] for key in self.pods_of[job.uid] if key.startswith(prefix)),
-            gone=tuple(self._gone.get(job.uid, ())),
-            warning_events=tuple(self.warning_events.views[key] for key in self._events_of[prefix + jobset.name])
-            if jobset
-            else (),
+            gone=tuple(pod for pod in self._gone.get(job.uid, ()) if pod.namespace == job.namespace),
+            warning_events=tuple(self.warning_events.views[key] for key in events),
             unreadable=tuple(
                 each
                 for store in (self.jobsets, self.workloads, self.pods)
@@ -93,7 +92,7 @@ class OwnerIndex:
         deleted = version if watched and old and new.deleted and not old.deleted else 0
         working = new.live or bool(deleted and old and old.live)
         # A head that finishes has its workers deleted, which interrupts no work.
-        told_to_stop = bool(new.disruption) or bool(deleted and (new.owner, new.jobset) not in self._succeeding)
+        told_to_stop = bool(new.disruption) or bool(deleted and f"{new.namespace}/{new.jobset}" not in self._succeeding)
         return replace(
             new,
             failed_version=(old and old.failed_version) or failed,
@@ -107,7 +106,7 @@ class OwnerIndex:
         if old:
             self.owner_of.pop(old.uid, None)
             if not new:
-                self._succeeding.discard((old.owner, old.name))
+                self._succeeding.discard(key)
         if new:
             self.owner_of[new.uid] = new.owner
 
@@ -117,8 +116,9 @@ class OwnerIndex:
     def _on_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
         self.pods_of.move(key, old.owner if old else "", new.owner if new else "")
         self.pods_on.move(key, old.node if old else "", new.node if new else "")
-        if new and new.phase == "Succeeded" and not new.interrupted and self.jobsets_of.size(new.owner):
-            self._succeeding.add((new.owner, new.jobset))
+        jobset = f"{new.namespace}/{new.jobset}" if new else ""
+        if new and new.phase == "Succeeded" and not new.interrupted and jobset in self.jobsets_of[new.owner]:
+            self._succeeding.add(jobset)
         if old and not new and not old.accounted and self.jobsets_of.size(old.owner):
             # A pod that vanished unseen was deleted at an unknown time. One that had failed stays a failure.
             self._gone[old.owner].append(replace(old, deleted=old.deleted or float(old.live)))

@@ -58,7 +58,7 @@ def capacity(names: tuple[str, ...], output: str | None) -> None:
             "\n".join([f"The cluster has no {'such ' if words else ''}hardware that a job could use.", *_notes(seen)])
         )
     if seen.unread:
-        click.echo(terminal.safe(f"This may be incomplete. {seen.gap}"), err=True)
+        click.echo(terminal.safe(f"This may be incomplete. {seen.unread_message}"), err=True)
 
 
 def _symbol(state: str, times: int) -> str:
@@ -109,5 +109,5 @@ def _notes(seen: Survey) -> Iterator[str]:
     if pending := Counter(job.progress.reason for job in seen.jobs if job.progress.phase == "Pending"):
         reasons = ", ".join(f"{number} {reason}" for reason, number in pending.most_common(4))
         yield terminal.wrapped("", f"In no queue yet: {count(pending.total(), 'job')} ({reasons}).")
-    if aside := seen.snapshot.inventory.set_aside:
+    if aside := seen.snapshot.inventory.unusable_nodes:
         yield f"Not counted: {count(len(aside), 'mislabelled node')}; `doctor` has the fix."

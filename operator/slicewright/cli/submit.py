@@ -36,7 +36,7 @@ def submit(
     from slicewright.api.source import shipped
     from slicewright.cli.files import in_namespace
     from slicewright.client import stored_source, submission
-    from slicewright.client.manifest import mistake
+    from slicewright.client.manifest import find_refusal
 
     wanted = flags.manifests(described)
     if follow and len(wanted) > 1:
@@ -44,7 +44,7 @@ def submit(
     if timeout is not None and not (wait or follow):
         raise click.UsageError("--timeout is for --wait and --follow. To limit the job itself, use --time-limit.")
     if dry_run:
-        if fault := next(filter(None, (mistake(job) for job, _ in wanted)), None):
+        if fault := next(filter(None, (find_refusal(job) for job, _ in wanted)), None):
             raise Problem(fault.message)
         if any(shipped(job["spec"].get("podTemplate") or {}) for job, source in wanted if not source):
             click.echo("This output does not hold the job's code, and kubectl copies none. Add --source.", err=True)

@@ -50,7 +50,7 @@ async def gather(session: Session, namespace: str, google: Google | None) -> Fac
         _probe(session, kinds.JOBSET, kinds.JOBSET.new(_PROBE, namespace) | {"spec": {}}),
     )
     # A JobSet passes through Kueue's webhook too, so it says nothing of JobSet while Kueue is down.
-    silent = {"Kueue": errors[0]} if errors[0] else {"JobSet": errors[1]} if errors[1] else {}
+    webhook_errors = {"Kueue": errors[0]} if errors[0] else {"JobSet": errors[1]} if errors[1] else {}
     return Facts(
         snapshot=seen.snapshot,
         now=time.time(),
@@ -59,7 +59,7 @@ async def gather(session: Session, namespace: str, google: Google | None) -> Fac
         deployments=deployments,
         lease=lease,
         kueue_config=config,
-        silent=silent,
+        webhook_errors=webhook_errors,
         gke=answer,
     )
 

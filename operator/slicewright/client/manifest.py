@@ -116,7 +116,7 @@ def _only(given: Json, known: tuple[str, ...], prefix: str) -> None:
             )
 
 
-def mistake(manifest: Json, snapshot: Snapshot | None = None) -> Refusal | None:
+def find_refusal(manifest: Json, snapshot: Snapshot | None = None) -> Refusal | None:
     """Returns the refusal that would make the operator fail the job at once. With no snapshot, the catalog decides."""
     found = hardware_requests(read_job(manifest), snapshot or Snapshot())
     return found if isinstance(found, Refusal) else None

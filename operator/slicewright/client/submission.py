@@ -8,7 +8,7 @@ from slicewright.api.reasons import Reason
 from slicewright.client import stored_source
 from slicewright.client.errors import Forbidden, InvalidJob, JobExists, SlicewrightError
 from slicewright.client.job import Job
-from slicewright.client.manifest import mistake, same_work
+from slicewright.client.manifest import find_refusal, same_work
 from slicewright.client.session import DELETED, LISTED, Session
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.util.objects import Json
@@ -17,7 +17,7 @@ from slicewright.views.nodes import NODES
 
 async def validate(session: Session, manifest: Json) -> None:
     """Raises InvalidJob if the operator would fail the job at once. Nodes may have hardware that the catalog lacks."""
-    fault = mistake(manifest)
+    fault = find_refusal(manifest)
     if fault and fault.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY):
         from slicewright.core.inventory.inventory import take_inventory
 
@@ -25,7 +25,7 @@ async def validate(session: Session, manifest: Json) -> None:
             nodes = NODES.readable((await session.listing(kinds.NODE))["items"]).values()
         except Forbidden:
             return
-        fault = mistake(manifest, Snapshot(inventory=take_inventory(nodes, None, joinable=False)))
+        fault = find_refusal(manifest, Snapshot(inventory=take_inventory(nodes, None, joinable=False)))
     if fault:
         raise InvalidJob(fault.message)
 

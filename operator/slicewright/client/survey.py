@@ -47,7 +47,7 @@ class Survey:
         return self.cache.snapshot(exact=True)
 
     @property
-    def gap(self) -> str:
+    def unread_message(self) -> str:
         """Returns a sentence that says which kinds could not be read, or an empty string if all were read."""
         if not self.unread:
             return ""
@@ -60,7 +60,7 @@ class Survey:
         if self.saved:
             self._assume(job)
         try:
-            found = plan(job, self.snapshot, self.gap)
+            found = plan(job, self.snapshot, self.unread_message)
         except UnreadableObject as error:
             found = Plan(fit=Fit.UNKNOWN, reason=Reason.RECONCILE_FAILED, message=str(error))
         if not found.placement:

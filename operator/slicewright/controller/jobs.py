@@ -107,7 +107,7 @@ class JobReconciler:
             self.queue.wake_in(key, decided.wake_at - time.time())
         if decided.delete:
             await self._delete_jobset(job, decided.delete.name, jobset_version or 0)
-        for pod in decided.force_out:
+        for pod in decided.force_delete:
             await self._kube.delete(
                 kinds.POD, job.namespace, pod.name, gracePeriodSeconds=0, preconditions={"uid": pod.uid}
             )

@@ -127,7 +127,7 @@ class QuotaReconciler:
         """Reports each fault in other people's nodes and flavors once."""
         events = {
             Event(kinds.NODE, "", name, name, "NodeSetAside", f"Slicewright does not use this node: {fault}.", True)
-            for name, fault in snapshot.inventory.set_aside.items()
+            for name, fault in snapshot.inventory.unusable_nodes.items()
         }
         frozen = "Kueue freezes the labels of a flavor with a Topology. Replace it with one without: "
         events |= {

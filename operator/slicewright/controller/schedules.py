@@ -60,7 +60,7 @@ class ScheduleReconciler:
 
     async def _reconcile(self, key: str) -> None:
         cron = self._cache[CRONS].views.get(key)
-        if not cron or cron.sample.deleting or key in self._cache[CRONS].unreadable:
+        if not cron or cron.template_job.deleting or key in self._cache[CRONS].unreadable:
             self._checked.pop(key, None)
             self.queue.forget(key)
             return
@@ -70,8 +70,12 @@ class ScheduleReconciler:
         rejected = await self._objection(cron, trial)
 
         def decide(refused: str = "") -> CronStep:
-            views, sample = self._cache[JOBS].views, cron.sample
-            jobs = [views[each] for each in self._jobs_of[sample.uid] if views[each].namespace == sample.namespace]
+            views, template_job = self._cache[JOBS].views, cron.template_job
+            jobs = [
+                views[each]
+                for each in self._jobs_of[template_job.uid]
+                if views[each].namespace == template_job.namespace
+            ]
             return advance_cron(cron, jobs, trial.status, time.time(), rejected=rejected, refused=refused)
 
         step = decide()
@@ -91,31 +95,31 @@ class ScheduleReconciler:
 
     async def _objection(self, cron: Cron, trial: Step) -> str:
         """Returns the API server's objection to a dry run of the job and its JobSet, such as a misspelt pod field."""
-        sample = cron.sample
-        tried = (sample.uid, sample.generation, bool(trial.launch))
-        if (known := self._checked.get(sample.key)) and known[0] == tried:
+        template_job = cron.template_job
+        tried = (template_job.uid, template_job.generation, bool(trial.launch))
+        if (known := self._checked.get(template_job.key)) and known[0] == tried:
             return known[1]
         bodies = {kinds.JOB: scheduled_job(cron, 0)} if trial.status.phase != Phase.FAILED else {}
         bodies |= {write.resource: write.body for write in trial.launch[-1:] if write.body}
         objection = ""
         for resource, body in bodies.items():
             try:
-                await self._kube.request("POST", resource.path(sample.namespace), body, query=_DRY_RUN)
+                await self._kube.request("POST", resource.path(template_job.namespace), body, query=_DRY_RUN)
             except ApiError as error:
                 # Any other answer is about the cluster as it is now, and may have changed by the tick.
                 objection = objection or (error.message if error.status in (400, 422) else "")
-        self._checked[sample.key] = (tried, objection)
+        self._checked[template_job.key] = (tried, objection)
         return objection
 
     async def _read_live(self, cron: Cron) -> None:
         """Reads the schedule's jobs and then the schedule from the API server, since the watches may be behind."""
-        sample, jobs = cron.sample, self._cache[JOBS]
+        template_job, jobs = cron.template_job, self._cache[JOBS]
         listed: set[str] = set()
-        async for page in self._kube.pages(kinds.JOB, sample.namespace, f"{CRON_LABEL}={sample.name}"):
+        async for page in self._kube.pages(kinds.JOB, template_job.namespace, f"{CRON_LABEL}={template_job.name}"):
             listed.update(jobs.put_all(page["items"]))
-        for key in set(self._jobs_of[sample.uid]) - listed:
+        for key in set(self._jobs_of[template_job.uid]) - listed:
             await refresh(jobs, key, self._kube)
-        await refresh(self._cache[CRONS], sample.key, self._kube)
+        await refresh(self._cache[CRONS], template_job.key, self._kube)
 
     async def _start(self, cron: Cron, step: CronStep) -> str:
         """Creates the tick's job, if one is due. Returns why the API server refused it, if it did."""
@@ -138,15 +142,15 @@ class ScheduleReconciler:
 
     async def _write_status(self, cron: Cron, status: CronStatus) -> bool:
         """Returns whether the status that is now stored is this one."""
-        store, sample, before = self._cache[CRONS], cron.sample, cron.status
-        if store.views.get(sample.key) != cron:
+        store, template_job, before = self._cache[CRONS], cron.template_job, cron.status
+        if store.views.get(template_job.key) != cron:
             return False
         if status.dump() == before.dump():
             return True
-        if not (version := await put_status(store, sample.key, status.dump(), self._kube)):
-            self.queue.wake(sample.key)
+        if not (version := await put_status(store, template_job.key, status.dump(), self._kube)):
+            self.queue.wake(template_job.key)
             return False
-        store.set(sample.key, replace(cron, status=status), version)
+        store.set(template_job.key, replace(cron, status=status), version)
         if (result := status.last_result) and result != before.last_result:
             warning = result.phase not in (Phase.SUCCEEDED, CANCELLED)
             self._post(cron, f"Job{result.phase}", f"{result.job}: {result.message}", warning=warning)
@@ -157,5 +161,7 @@ class ScheduleReconciler:
         return True
 
     def _post(self, cron: Cron, reason: str, message: str, *, warning: bool) -> None:
-        sample = cron.sample
-        self._events.post(Event(CRON, sample.namespace, sample.name, sample.uid, reason, message, warning))
+        template_job = cron.template_job
+        self._events.post(
+            Event(CRON, template_job.namespace, template_job.name, template_job.uid, reason, message, warning)
+        )

@@ -46,7 +46,9 @@ class Facts:
     deployments: Mapping[str, Deployment] = field(default_factory=dict)  # Kueue, JobSet and Operator, where found
     lease: Lease | None = None
     kueue_config: KueueConfig | None = None
-    silent: Mapping[str, str] = field(default_factory=dict)  # Kueue or JobSet: the error of a call to its webhook
+    webhook_errors: Mapping[str, str] = field(
+        default_factory=dict
+    )  # Kueue or JobSet: the error of a call to its webhook
     gke: GkeCluster | GoogleProblem | None = None  # Google's answer to the user's own credentials
 
 
@@ -92,8 +94,10 @@ def _controller(name: str, facts: Facts) -> Iterator[Finding]:
         yield Finding(Level.ERROR, name, f"Version {version[1]} is too old.", install)
     elif down := _down(name, deployment):
         yield down
-    elif name in facts.silent:
-        yield Finding(Level.ERROR, name, f"It does not answer: {facts.silent[name]}", f"Check that {name} is running.")
+    elif name in facts.webhook_errors:
+        yield Finding(
+            Level.ERROR, name, f"It does not answer: {facts.webhook_errors[name]}", f"Check that {name} is running."
+        )
     elif version:
         yield Finding(Level.OK, name, f"Version {version[1]} serves {api}.")
     else:
@@ -181,7 +185,7 @@ def _nodes(facts: Facts) -> Iterator[Finding]:
         return
     snapshot, faults = facts.snapshot, []
     by_fault = defaultdict(list)
-    for node, fault in sorted(snapshot.inventory.set_aside.items()):
+    for node, fault in sorted(snapshot.inventory.unusable_nodes.items()):
         by_fault[fault].append(node)
     for fault, names in by_fault.items():
         key = re.search(r"label (\S+)", fault)

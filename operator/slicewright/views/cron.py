@@ -11,7 +11,7 @@ from slicewright.views.watched import WatchedKind
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Cron:
-    sample: Job  # the template's spec with the cron job's own name, so that it can be validated like any job
+    template_job: Job  # the template's spec with the cron job's own name, so that it can be validated like any job
     timing: Timing
     template_metadata: Json
     status: CronStatus
@@ -22,7 +22,7 @@ def read_cron(obj: Json) -> Cron:
     metadata = template.get("metadata") or {}
     job_metadata = {name: metadata.get(name) or {} for name in ("labels", "annotations")}
     return Cron(
-        sample=read_job({"metadata": obj["metadata"] | job_metadata, "spec": template["spec"]}),
+        template_job=read_job({"metadata": obj["metadata"] | job_metadata, "spec": template["spec"]}),
         timing=Timing.model_validate({name: value for name, value in obj["spec"].items() if name != "jobTemplate"}),
         template_metadata=job_metadata,
         status=CronStatus.model_validate(obj.get("status") or {}),

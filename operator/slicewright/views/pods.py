@@ -43,6 +43,7 @@ class Exit:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Pod:
     name: str
+    namespace: str = ""
     uid: str = ""
     owner: str = ""  # the job's uid
     jobset: str = ""
@@ -50,7 +51,7 @@ class Pod:
     group: str = ""  # the child Job: one slice
     role: str = WORKER
     node: str = ""
-    sent_to: str = ""  # the host name that Kueue chose
+    assigned_host: str = ""  # the host name that Kueue chose
     chips: int = 0
     phase: str = "Running"
     deleted: float = 0  # when its deletion was asked for
@@ -96,6 +97,7 @@ def read_pod(obj: Json) -> Pod | None:
     grace = meta.get("deletionGracePeriodSeconds", 0)
     return Pod(
         name=meta["name"],
+        namespace=intern(meta["namespace"]),
         uid=meta["uid"],
         owner=intern(pod_labels[labels.JOB_UID]),
         jobset=intern(pod_labels.get(labels.JOBSET_NAME, "")),
@@ -103,7 +105,7 @@ def read_pod(obj: Json) -> Pod | None:
         group=intern(pod_labels.get("batch.kubernetes.io/job-name", "")),
         role=intern(pod_labels.get(labels.REPLICATED_JOB, "")),
         node=spec.get("nodeName", ""),
-        sent_to=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
+        assigned_host=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
         chips=pod_chips(obj),
         phase=intern(status.get("phase", "Pending")),
         deleted=seconds(meta["deletionTimestamp"]) - grace if "deletionTimestamp" in meta else 0,

@@ -44,7 +44,6 @@ def test_objects_in_another_namespace_are_not_children_whatever_their_labels():
     assert (scene.children.jobset, set(scene.children.pods)) == (before.jobset, set(before.pods))
 
 
-@pytest.mark.xfail(strict=True, reason="OwnerIndex remembers deleted pods by the job's uid, whatever their namespace.")
 def test_a_pod_deleted_in_another_namespace_is_not_a_child():
     scene = Scene().running()
     foreign = merged(scene.pods[0], ELSEWHERE)

@@ -126,12 +126,10 @@ def test_a_node_that_was_never_read_is_not_lost_and_concerns_only_the_job_on_it(
     assert neighbour.finish().settle().status.phase == "Succeeded"
 
 
-@pytest.mark.xfail(strict=True, reason="The inventory leaves out a node that was never read, as if it were gone.")
 def test_a_node_that_was_never_read_does_not_cost_a_queued_job_its_place():
     assert is_left_alone(never_read(Scene(V6E_2X2, accelerator="v6e-4").settle(), node(pool=V6E_2X2), BAD_NODE))
 
 
-@pytest.mark.xfail(strict=True, reason="plan_quota deletes beside a node that was never read, as if it were gone.")
 def test_a_node_that_was_never_read_keeps_its_queue():
     scene = never_read(Scene(V6E_2X2), node(pool=V6E_2X2), BAD_NODE)
     assert "delete ClusterQueue" not in described(scene.snapshot.quota.writes)
@@ -198,7 +196,6 @@ def test_a_job_waits_for_hardware_in_the_zone_of_its_retained_disk():
     assert "the retained disks of data (far-a)" in with_a_retained_disk_in_another_zone().decide().status.message
 
 
-@pytest.mark.xfail(strict=True, reason="storage_for does not see a retained disk that was never read, nor its zone.")
 def test_a_job_is_not_placed_without_a_look_at_its_unreadable_retained_disk():
     scene = never_read(with_a_retained_disk_in_another_zone(), RETAINED, BAD_DISK)
     with suppress(UnreadableObject):

@@ -15,7 +15,7 @@ LIMITED = gke_of(limits={"tpu-v6e-slice": 64})
 SCALED = "v6e 4x4 us-east5-b"
 
 
-def silent(pool):
+def webhook_errors(pool):
     return node(pool=pool, status=condition("Ready", False))
 
 
@@ -27,7 +27,7 @@ CASES = {
         ("v6e 4x4", "OnDemand", "slice", 1, 2, 0, 0),
     ),
     "fixed: one silent host breaks its slice": (
-        lambda: Scene(THREE_SLICES).put(silent(THREE_SLICES)).running(),
+        lambda: Scene(THREE_SLICES).put(webhook_errors(THREE_SLICES)).running(),
         ("v6e 4x4", "OnDemand", "slice", 1, 1, 1, 0),
     ),
     "fixed: so does a missing one": (
@@ -82,7 +82,6 @@ def test_summarize_capacity(situation, expected):
     assert (row.hardware, row.capacity, row.unit, row.busy, row.free, row.broken, row.scalable) == expected
 
 
-@pytest.mark.xfail(strict=True, reason="FixedSupply.count offers the whole unreserved quota to each block.")
 def test_quota_makes_a_cube_busy_before_its_pods_exist_when_there_are_several_blocks():
     (row,) = summarize_capacity(Scene(*TWO_BLOCKS, **ON_CUBES).admitted().snapshot)
     assert (row.busy, row.free) == (1, 1)

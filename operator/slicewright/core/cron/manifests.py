@@ -12,21 +12,21 @@ from slicewright.views.cron import Cron
 
 def job_name(cron: Cron, tick: int) -> str:
     """Returns a name that depends on the tick, so that the API server refuses a second job for the same tick."""
-    return f"{cron.sample.name}-{tick // 60}"
+    return f"{cron.template_job.name}-{tick // 60}"
 
 
 def tick_of(cron: Cron, name: str) -> int | None:
     stem, _, minutes = name.rpartition("-")
-    return int(minutes) * 60 if stem == cron.sample.name and minutes.isdecimal() and len(minutes) < 10 else None
+    return int(minutes) * 60 if stem == cron.template_job.name and minutes.isdecimal() and len(minutes) < 10 else None
 
 
 def scheduled_job(cron: Cron, tick: int) -> Json:
-    sample = cron.sample
+    template_job = cron.template_job
     head = kinds.JOB.new(
         job_name(cron, tick),
-        sample.namespace,
-        labels=cron.template_metadata["labels"] | {CRON_LABEL: sample.name},
+        template_job.namespace,
+        labels=cron.template_metadata["labels"] | {CRON_LABEL: template_job.name},
         annotations=cron.template_metadata["annotations"] | {SCHEDULED_AT: stamp(tick)},
-        ownerReferences=[CRON.as_controller(sample.name, sample.uid)],
+        ownerReferences=[CRON.as_controller(template_job.name, template_job.uid)],
     )
-    return head | {"spec": orjson.loads(sample.spec_json)}
+    return head | {"spec": orjson.loads(template_job.spec_json)}

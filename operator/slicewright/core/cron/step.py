@@ -53,7 +53,7 @@ class CronStep:
 
 def dry_run(cron: Cron, snapshot: Snapshot, now: float) -> Step:
     """Returns the first step that a job would take if the schedule created it now."""
-    return advance(cron.sample, Children(), snapshot, now)
+    return advance(cron.template_job, Children(), snapshot, now)
 
 
 def advance_cron(
@@ -84,20 +84,20 @@ def advance_cron(
 
 def _borrowed_code_problem(cron: Cron) -> str:
     """Returns a message if the template uses another job's code. The operator may not read ConfigMaps to copy it."""
-    code = shipped(cron.sample.spec.pod_template)
+    code = shipped(cron.template_job.spec.pod_template)
     if not code or not code.namespace:
         return ""
     return (
         f"The template uses the code of job {code.job}, which is deleted with that job. Give the schedule its own: "
-        f"run slicewright submit {cron.sample.name} -f JOB.yaml --source DIR --dry-run, apply the ConfigMap that it "
-        "prints, and use the spec that it prints as the template."
+        f"run slicewright submit {cron.template_job.name} -f JOB.yaml --source DIR --dry-run, "
+        "apply the ConfigMap that it prints, and use the spec that it prints as the template."
     )
 
 
 def _review_jobs(cron: Cron, jobs: Iterable[Job], step: CronStep, now: float) -> list[Job]:
     """Records results, chooses what to prune, and returns the jobs that have not ended."""
     status, timing = step.status, cron.timing
-    ours = {tick: job for job in jobs if job.owner == cron.sample.uid and (tick := tick_of(cron, job.name))}
+    ours = {tick: job for job in jobs if job.owner == cron.template_job.uid and (tick := tick_of(cron, job.name))}
     slots_left = {Phase.SUCCEEDED: timing.successful_jobs_history_limit, Phase.FAILED: timing.failed_jobs_history_limit}
     active: list[Job] = []
     for tick, job in sorted(ours.items(), reverse=True):
@@ -138,7 +138,7 @@ def _tick(
 ) -> tuple[State, str]:
     """Plans the job for the newest tick that is due. Older ticks are skipped, so downtime causes no burst of jobs."""
     status, timing = step.status, cron.timing
-    tick = schedule.latest(seconds(status.last_schedule_time) or cron.sample.created, now)
+    tick = schedule.latest(seconds(status.last_schedule_time) or cron.template_job.created, now)
     if tick is None:
         return State.SCHEDULED, ""
     run, deadline = f"The run of {stamp(tick)}", timing.starting_deadline_seconds
@@ -165,5 +165,5 @@ def _finish(cron: Cron, status: CronStatus, state: State, message: str, trial: J
     if not broken and trial.phase == Phase.PENDING and trial.reason not in transient:
         wanted["JobWouldWait"] = (True, trial.reason, trial.message)
         message += f" A job that was created now would wait: {trial.message}"
-    status.observed_generation, status.reason, status.message = cron.sample.generation, str(state), message
-    status.conditions = updated_conditions(status.conditions, wanted, cron.sample.generation, now)
+    status.observed_generation, status.reason, status.message = cron.template_job.generation, str(state), message
+    status.conditions = updated_conditions(status.conditions, wanted, cron.template_job.generation, now)

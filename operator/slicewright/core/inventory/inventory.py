@@ -30,7 +30,7 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
     # A pool's own description comes first, so that its offering stays the same when its nodes come and go.
     planned = {pool.name: _classify(template_node(pool), pool, joinable=False) for pool in scaled}
     offering_of_pool = {name: found for name, found in planned.items() if isinstance(found, Offering)}
-    set_aside = {}
+    unusable_nodes = {}
     for node in sorted(nodes, key=lambda node: node.name):
         pool = pools.get(node.labels.get(labels.POOL, ""))
         auto = provisioned.get(node.labels.get(NAME_KEYS.get(kind_of(node), ""), "")) if provisioned else None
@@ -38,7 +38,7 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
         if auto and gke and (gke.autopilot or (pool.provisioned if pool else _looks_provisioned(node))):
             hosts[auto].append(node)
         elif isinstance(found := _classify(node, pool, joinable), str):
-            set_aside[node.name] = found
+            unusable_nodes[node.name] = found
         elif found and pool and found.supply_kind not in _EXISTING:
             hosts[offering_of_pool.setdefault(pool.name, found)].append(node)
         elif found:
@@ -56,7 +56,7 @@ def take_inventory(nodes: Iterable[Node], gke: GkeCluster | None, *, joinable: b
     by_id = {
         each.offering.id: replace(each, exclusions=each.exclusions or _exclusions(each, supplies)) for each in supplies
     }
-    return Inventory(supplies=dict(sorted(by_id.items())), set_aside=set_aside, gke=gke)
+    return Inventory(supplies=dict(sorted(by_id.items())), unusable_nodes=unusable_nodes, gke=gke)
 
 
 def with_known_shapes(new: GkeCluster, old: GkeCluster | None) -> tuple[GkeCluster, str]:

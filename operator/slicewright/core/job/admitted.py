@@ -42,7 +42,7 @@ def _await_pods(context: JobContext) -> None:
         return
     assert builder.open
     (cause, why), admitted_at, bookkeeping = tracker.start, builder.open.admitted_at, builder.bookkeeping
-    if cause == StartDelay.NORMAL and builder.due(admitted_at, _SLOW_START):
+    if cause == StartDelay.NORMAL and builder.is_due(admitted_at, _SLOW_START):
         why = replace(why, remedy=slow_start(tracker.spec, tracker.pods))
     builder.explain(Phase.STARTING, why)
     blocked = cause == StartDelay.OWN_FAULT
@@ -50,14 +50,16 @@ def _await_pods(context: JobContext) -> None:
     # If the user set no deadline, the default one counts only the time that the job's own fault blocks it.
     limit = context.job.spec.start_deadline_seconds
     since, limit = (admitted_at, limit) if limit else (bookkeeping.blocked_since, DEFAULT_START_DEADLINE)
-    if since and builder.due(since, limit + 1):
+    if since and builder.is_due(since, limit + 1):
         message = f"The job did not start within {limit} s. {why.message}"
-        builder.charge(FailureCause(reason=Reason.START_DEADLINE_EXCEEDED, message=message, disruption=False))
+        builder.record_failure(FailureCause(reason=Reason.START_DEADLINE_EXCEEDED, message=message, disruption=False))
 
 
 def _unusable_host(context: JobContext) -> str:
     """Returns a host to which Kueue has sent a pod, and on which the scheduler will not place it."""
-    chosen = {pod.sent_to for pod in context.attempt.pods if pod.sent_to and not pod.node and pod.unschedulable}
+    chosen = {
+        pod.assigned_host for pod in context.attempt.pods if pod.assigned_host and not pod.node and pod.unschedulable
+    }
     if not chosen:
         return ""
     nodes = context.snapshot[NODES].values()
@@ -72,7 +74,7 @@ def running(context: JobContext) -> Effects:
         message += f" Node {min(silent)} does not answer; if that lasts, the job restarts."
     elif all(pod.main_done for pod in pods) and any(pod.live for pod in pods) and _has_other_containers(context):
         message += " The container main has ended and another keeps the hardware: make that one a native sidecar."
-    context.builder.say(Phase.RUNNING, Reason.RUNNING, message)
+    context.builder.set_phase(Phase.RUNNING, Reason.RUNNING, message)
     _enforce_active_deadline(context)
     return Effects()
 
@@ -89,7 +91,7 @@ def stopping(context: JobContext) -> Effects:
     started = bool(builder.open and builder.open.started_at)
     # Kueue's eviction shows first as deleted pods, so nobody is blamed for a deletion until the attempt has ended.
     words = cause.message if cause and cause.reason != Reason.POD_DELETED else "The pods have been told to stop."
-    builder.say(
+    builder.set_phase(
         Phase.RUNNING if started else Phase.STARTING, Reason.STOPPING, f"{words} Waiting for all of them to end."
     )
     if started:
@@ -99,6 +101,6 @@ def stopping(context: JobContext) -> Effects:
 
 def _enforce_active_deadline(context: JobContext) -> None:
     builder, limit = context.builder, context.job.spec.active_deadline_seconds
-    if limit and builder.due(builder.bookkeeping.phase_since, limit - builder.status.running_seconds + 1):
+    if limit and builder.is_due(builder.bookkeeping.phase_since, limit - builder.status.running_seconds + 1):
         message = f"The job ran for its activeDeadlineSeconds of {limit} and was stopped."
         builder.fail(Reason.ACTIVE_DEADLINE_EXCEEDED, message)

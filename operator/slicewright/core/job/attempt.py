@@ -104,7 +104,7 @@ class AttemptTracker:
     def _continue_after(self, cause: FailureCause, times: int = 1) -> None:
         """Counts a disruption, and opens a new attempt on the same JobSet unless the job must end, wait or move."""
         builder, pod = self.builder, cause.pod
-        builder.charge(cause, times)
+        builder.record_failure(cause, times)
         if (
             not builder.final
             and not builder.bookkeeping.retry_at
@@ -152,7 +152,7 @@ class AttemptTracker:
             if attempt := builder.open:
                 attempt.admitted_at = attempt.admitted_at or stamp(builder.now)
             builder.end(Outcome.SUCCEEDED, Reason.COMPLETED, message)
-            builder.say(Phase.SUCCEEDED, Reason.COMPLETED, message)
+            builder.set_phase(Phase.SUCCEEDED, Reason.COMPLETED, message)
             return
         # A Job waits for ever for a pod that no kubelet can stop, so the JobSet would neither fail nor restart.
         has_stuck_pod = any(map(self._can_end_attempt, stuck(self.children.pods, nodes)))
@@ -161,7 +161,7 @@ class AttemptTracker:
         cause = self._cause()
         lagging = not has_stuck_pod and (not cause or any(pod.live and not pod.deleted for pod in self._current_pods()))
         if lagging and not self._is_last_disruption(cause) and not self.children.read_live:
-            if builder.due(jobset.ended, _WATCH_LAG_SECONDS):
+            if builder.is_due(jobset.ended, _WATCH_LAG_SECONDS):
                 raise NeedsLiveRead
         elif self._is_last_disruption(cause) and (has_stuck_pod or not cause or not self.admitted):
             builder.release(Reason.MOVED, "The last disruption left the JobSet unable to go on.")
@@ -169,7 +169,7 @@ class AttemptTracker:
             gone = FailureCause(
                 reason=Reason.POD_DELETED, message="The JobSet failed, and the pod that caused it was deleted."
             )
-            builder.charge(cause or gone)
+            builder.record_failure(cause or gone)
 
     def _exited_on_sigterm(self) -> bool:
         """Counts a disruption if a pod exited 0 on SIGTERM, as after a checkpoint, which its Job sees as success."""
@@ -183,7 +183,7 @@ class AttemptTracker:
             return False
         if not self.children.read_live:
             raise NeedsLiveRead
-        self.builder.charge(cause)
+        self.builder.record_failure(cause)
         return True
 
     def _refusals(self) -> None:

@@ -28,7 +28,7 @@ class Choices:
         """Returns whether the job has waited fallbackAfterSeconds for this choice. The first call starts the clock."""
         builder, bookkeeping = self.builder, self.builder.bookkeeping
         bookkeeping.choice_since = bookkeeping.choice_since or stamp(builder.now)
-        return builder.due(bookkeeping.choice_since, builder.job.spec.fallback_after_seconds + 1)
+        return builder.is_due(bookkeeping.choice_since, builder.job.spec.fallback_after_seconds + 1)
 
     def skip(self) -> None:
         bookkeeping = self.builder.bookkeeping

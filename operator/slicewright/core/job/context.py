@@ -43,7 +43,7 @@ class Effects:
     launch: tuple[Write, ...] = ()  # a new JobSet and what it needs; the status is then not written
     upkeep: tuple[Write, ...] = ()  # `upkeep`, `delete` and `force_out` are applied after the status is written
     delete: JobSet | None = None
-    force_out: tuple[Pod, ...] = ()
+    force_delete: tuple[Pod, ...] = ()
     entry: QueueEntry | None = None  # the job's place in the pending queue
     ask_zones: tuple[str, ...] = ()  # machine types to ask Compute Engine about
     ask_hosts: tuple[str, ...] = ()  # nodes whose other pods may explain the wait

@@ -66,8 +66,8 @@ def backing_off(context: JobContext) -> Effects:
     builder, jobset, retry_at = context.builder, context.children.jobset, context.builder.bookkeeping.retry_at
     if not valid_requests(context):
         return _delete_jobset(context)
-    builder.due(retry_at, 0)  # sets the timer
-    builder.say(Phase.PENDING, Reason.BACKING_OFF, f"{_last_message(builder)}The next attempt is at {retry_at}.")
+    builder.is_due(retry_at, 0)  # sets the timer
+    builder.set_phase(Phase.PENDING, Reason.BACKING_OFF, f"{_last_message(builder)}The next attempt is at {retry_at}.")
     # A JobSet that has ended holds no hardware, so it stays for its logs.
     return Effects() if jobset and jobset.result else _delete_jobset(context)
 
@@ -81,10 +81,10 @@ def draining(context: JobContext) -> Effects:
             f"Pod {pod.name} cannot be stopped, as node {pod.node} does not answer, and the job waits so as not to "
             "run twice. Delete the node, or set retry.forceDeleteAfterSeconds."
         )
-        builder.say(Phase.PENDING, Reason.POD_STUCK_ON_NODE, message)
+        builder.set_phase(Phase.PENDING, Reason.POD_STUCK_ON_NODE, message)
     else:
         message = f"{_last_message(builder)}The next attempt follows when the last one's JobSet and pods are gone."
-        builder.say(Phase.PENDING, Reason.WAITING_FOR_OLD_PODS, message)
+        builder.set_phase(Phase.PENDING, Reason.WAITING_FOR_OLD_PODS, message)
     return _delete_jobset(context)
 
 
@@ -92,7 +92,7 @@ def suspended(context: JobContext) -> Effects:
     if valid_requests(context):
         context.builder.restart_wait()
         message = "The job is suspended and holds no hardware. Unset spec.suspend to queue it again."
-        context.builder.say(Phase.SUSPENDED, Reason.SUSPENDED, message)
+        context.builder.set_phase(Phase.SUSPENDED, Reason.SUSPENDED, message)
     return _delete_jobset(context)
 
 
@@ -100,7 +100,7 @@ def finished(context: JobContext) -> Effects:
     """Keeps the job's last JobSet for its logs until ttlSecondsAfterFinished, provided that the JobSet has ended."""
     builder, jobset, ttl = context.builder, context.children.jobset, context.job.spec.ttl_seconds_after_finished
     has_logs = jobset and jobset.result and not jobset.deleting and builder.status.job_set == jobset.name
-    if has_logs and (ttl is None or not builder.due(builder.status.completion_time, ttl + bool(ttl))):
+    if has_logs and (ttl is None or not builder.is_due(builder.status.completion_time, ttl + bool(ttl))):
         return Effects()
     return _delete_jobset(context)
 

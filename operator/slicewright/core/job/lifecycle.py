@@ -71,15 +71,15 @@ def _advance(builder: StatusBuilder, children: Children, snapshot: Snapshot, ref
     )
     states, effects = _run_handlers(context)
     if effects.launch:
-        builder.say(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
+        builder.set_phase(Phase.PENDING, Reason.WAITING_FOR_KUEUE, "The job is about to join a queue.")
         # Store the decision behind a new JobSet first, unless the stored status would lead to the same decision.
         if stored != (builder.status.run, builder.bookkeeping.choice, False):
             effects = replace(effects, launch=())
-            builder.due(builder.now, 0.001)
+            builder.is_due(builder.now, 0.001)
         elif builder.bookkeeping.serial and not children.read_live:
             raise NeedsLiveRead
     effects = replace(
-        effects, upkeep=(*priority_update(context), *effects.upkeep), force_out=_pods_to_force_out(context)
+        effects, upkeep=(*priority_update(context), *effects.upkeep), force_delete=_pods_to_force_delete(context)
     )
     return Step(
         **vars(effects),
@@ -104,7 +104,7 @@ def _run_handlers(context: JobContext) -> tuple[tuple[JobState, ...], Effects]:
         effects = replace(latest, entry=latest.entry or effects.entry)
 
 
-def _pods_to_force_out(context: JobContext) -> tuple[Pod, ...]:
+def _pods_to_force_delete(context: JobContext) -> tuple[Pod, ...]:
     if (wait := context.job.spec.retry.force_delete_after_seconds) is None:
         return ()
-    return tuple(pod for pod in context.stuck_pods if context.builder.due(pod.deleted, wait))
+    return tuple(pod for pod in context.stuck_pods if context.builder.is_due(pod.deleted, wait))

@@ -97,7 +97,7 @@ class _Wait:
             if last and last.outcome == Outcome.DISRUPTED:
                 reason = Reason.PREEMPTED if last.reason == Reason.PREEMPTED else why.reason
                 why = Refusal(reason, f"{last.message} {why.problem}", why.remedy)
-        builder.say(Phase.QUEUED, why.reason, why.message)
+        builder.set_phase(Phase.QUEUED, why.reason, why.message)
         builder.keep_message = (
             len(snapshot.usage.pending.get(self.context.attempt.spec.resolved.offering, ())) > SHORT_QUEUE
         )
@@ -105,7 +105,8 @@ class _Wait:
 
     def _why_queued(self) -> Refusal:
         workload = self.context.children.workload
-        if self.current:
+        reserved = workload and workload.usage and workload.active and not workload.evicted
+        if self.current and not reserved:
             return why_queued(self.context.job, self.current, workload, self.context.snapshot)
         if workload and workload.checks:
             return checks_pending(workload)
@@ -145,4 +146,4 @@ class _Wait:
 
 def _is_turned_down(workload: Workload, builder: StatusBuilder) -> bool:
     """Returns whether Kueue has refused the Workload quota, or has had time to give it some and has not."""
-    return not workload.usage and (bool(workload.pending) or builder.due(workload.created, _KUEUE_ANSWERS_WITHIN))
+    return not workload.usage and (bool(workload.pending) or builder.is_due(workload.created, _KUEUE_ANSWERS_WITHIN))

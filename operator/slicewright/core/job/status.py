@@ -51,7 +51,7 @@ class StatusBuilder:
     def final(self) -> bool:
         return self.status.phase in FINAL
 
-    def due(self, since: str | float | None, wait: float) -> bool:
+    def is_due(self, since: str | float | None, wait: float) -> bool:
         """Returns whether `wait` seconds have passed since `since`. If not, schedules a reconcile for that time."""
         moment = (since if isinstance(since, float) else seconds(since)) + wait
         if moment > self.now:
@@ -92,9 +92,9 @@ class StatusBuilder:
         """Fails the job, regardless of its retry policy."""
         self.status.failures += self.open is not None
         self.end(Outcome.FAILED, reason, message)
-        self.say(Phase.FAILED, reason, message)
+        self.set_phase(Phase.FAILED, reason, message)
 
-    def charge(self, cause: FailureCause, times: int = 1) -> None:
+    def record_failure(self, cause: FailureCause, times: int = 1) -> None:
         """Ends the attempt and counts a failure or a disruption. Fails the job if its retry policy allows no more."""
         status, retry, pod = self.status, self.job.spec.retry, cause.pod
         outcome = Outcome.DISRUPTED if cause.disruption else Outcome.FAILED
@@ -112,7 +112,7 @@ class StatusBuilder:
             status.disruptions += times
             if status.disruptions > retry.max_disruptions:
                 over = f"That makes {count(status.disruptions, 'disruption')}, more than retry.maxDisruptions."
-                self.say(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {over}")
+                self.set_phase(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {over}")
             elif cause.reason == Reason.POD_REJECTED:
                 self.back_off(sum(each.reason == cause.reason and each.run == status.run for each in status.attempts))
             return
@@ -122,7 +122,7 @@ class StatusBuilder:
             self.back_off(status.failures)
         else:
             logs = f" See: slicewright logs -n {self.job.namespace} {self.job.name}" if pod else ""
-            self.say(Phase.FAILED, cause.reason, cause.message + logs)
+            self.set_phase(Phase.FAILED, cause.reason, cause.message + logs)
 
     def back_off(self, times: int) -> None:
         first = self.job.spec.retry.backoff_seconds
@@ -135,9 +135,9 @@ class StatusBuilder:
         self.bookkeeping.choice_since, self.bookkeeping.passed = None, []
 
     def explain(self, phase: Phase, why: Refusal) -> None:
-        self.say(Phase.FAILED if why.final else phase, why.reason, why.message)
+        self.set_phase(Phase.FAILED if why.final else phase, why.reason, why.message)
 
-    def say(self, phase: Phase, reason: str, message: str) -> None:
+    def set_phase(self, phase: Phase, reason: str, message: str) -> None:
         status, bookkeeping = self.status, self.bookkeeping
         if phase != status.phase:
             if status.phase in _PHASE_TIMERS and bookkeeping.phase_since:

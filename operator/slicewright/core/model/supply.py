@@ -98,8 +98,11 @@ class Supply(ABC):
 
     def free(self, candidate: Candidate, usage: Usage, flavor: str | None) -> int:
         """Returns how many units fit right now."""
+        return min(self.free_in_quota(candidate, usage, flavor), candidate.healthy)
+
+    def free_in_quota(self, candidate: Candidate, usage: Usage, flavor: str | None) -> int:
         reserved = usage.reserved[flavor] if flavor else sum(usage.busy[node.name] for node in candidate.hosts)
-        return min(max(self.quota - reserved, 0) // candidate.chips_per_unit, candidate.healthy)
+        return max(self.quota - reserved, 0) // candidate.chips_per_unit
 
     def matches(self, node_labels: Mapping[str, str]) -> bool:
         """Returns whether Kueue could charge this hardware to a flavor with these node labels."""
@@ -129,7 +132,7 @@ class Supply(ABC):
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
     supplies: Mapping[str, Supply] = field(default_factory=dict)  # by offering id
-    set_aside: Mapping[str, str] = field(default_factory=dict)  # by node: why no job can use it
+    unusable_nodes: Mapping[str, str] = field(default_factory=dict)  # by node: why no job can use it
     gke: GkeCluster | None = None
     gke_wanted: bool = False
     gke_problem: str = ""  # why GKE's answer is missing or old

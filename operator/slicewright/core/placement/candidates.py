@@ -13,6 +13,7 @@ from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate, Inventory, Supply
 from slicewright.core.request.hardware import describe
 from slicewright.util.text import count, listed
+from slicewright.views.nodes import NODES
 
 
 def candidates_for(
@@ -21,7 +22,7 @@ def candidates_for(
     """Returns all candidates, even those too small. If several sizes match, the size in `held` is preferred."""
     found = snapshot.memo.get(request, lambda: _candidates(request, snapshot.inventory))
     if not found:
-        return _absent(request, snapshot.inventory)
+        return _absent(request, snapshot)
     sizes = {_size(candidate): candidate for candidate in found}
     if len(sizes) > 1:
         usual = show_shape(catalog.default_shape(request.named.accelerator, request.named.chips))
@@ -55,7 +56,12 @@ def _preference(candidate: Candidate) -> tuple[object, ...]:
     return capacity, offering.queued, supply_kind, candidate.topology != offering.topology, unit, offering.id
 
 
-def _absent(request: HardwareRequest, inventory: Inventory) -> Refusal:
+def _absent(request: HardwareRequest, snapshot: Snapshot) -> Refusal:
+    inventory = snapshot.inventory
+    if unknown := snapshot.unknown(NODES):
+        return Refusal(
+            Reason.INVENTORY_UNKNOWN, f"No node that can be read has {describe(request)}.", unknown[0].message
+        )
     if inventory.gke_wanted and (inventory.gke is None or inventory.gke_problem):
         why = inventory.gke_problem or "GKE has not answered yet."
         problem = f"No node has {describe(request)}, and whether a pool could is unknown."
@@ -67,9 +73,9 @@ def _absent(request: HardwareRequest, inventory: Inventory) -> Refusal:
     others = sorted({_brief(inventory.supplies[each.id]) for each in near})
     others = others or sorted({each.accelerator for each in offerings} - {""})
     problem = f"The cluster has no {describe(request)}" + (f", only {listed(others, 6)}" if others else "")
-    if inventory.set_aside:
-        node, fault = min(inventory.set_aside.items())
-        problem += f" ({count(len(inventory.set_aside), 'node')} set aside, such as {node}: {fault})"
+    if inventory.unusable_nodes:
+        node, fault = min(inventory.unusable_nodes.items())
+        problem += f" ({count(len(inventory.unusable_nodes), 'node')} set aside, such as {node}: {fault})"
     hint = "" if inventory.gke_wanted else "; the operator's --gke-cluster flag would reveal pools scaled to zero"
     remedy = f"The job starts by itself when such nodes appear{hint}."
     return Refusal(Reason.NO_MATCHING_HARDWARE, problem + ".", remedy)

@@ -9,7 +9,7 @@ from slicewright.api.reasons import Reason, Refusal
 from slicewright.core.model.placement import QueueAssignment
 from slicewright.core.model.snapshot import ManagedQuota, Snapshot
 from slicewright.core.model.supply import Candidate
-from slicewright.core.quota.flavors import first_name, serving
+from slicewright.core.quota.flavors import first_usable_name, flavors_for
 from slicewright.util.objects import Json
 from slicewright.util.selectors import selects
 from slicewright.util.text import listed
@@ -93,7 +93,9 @@ class ManagedQueue:
         def existing(name: str) -> LocalQueue | None:
             return snapshot.get(LOCAL_QUEUES, f"{namespace}/{name}")
 
-        name = self.asked or first_name(target, lambda name: not (it := existing(name)) or it.cluster_queue == target)
+        name = self.asked or first_usable_name(
+            target, lambda name: not (it := existing(name)) or it.cluster_queue == target
+        )
         return QueueAssignment(
             local_queue=name,
             cluster_queue=target,
@@ -119,7 +121,7 @@ class AdministratorQueue:
             return refusal
         assignment = QueueAssignment(local_queue=local.name, cluster_queue=queue.name, ours=False)
         key = (queue.name, candidate.offering.id)
-        if not (flavors := snapshot.memo.get(key, lambda: serving(queue, candidate.supply, snapshot[FLAVORS]))):
+        if not (flavors := snapshot.memo.get(key, lambda: flavors_for(queue, candidate.supply, snapshot[FLAVORS]))):
             # Kueue's own answer will explain this better than we could, unless the job has a better candidate.
             return assignment
         if not (flavor := next((each for each in flavors if not _caps(each, candidate)), None)):

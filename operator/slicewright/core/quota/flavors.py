@@ -20,7 +20,7 @@ from slicewright.views.kueue import FLAVORS, TOPOLOGIES, ClusterQueue, Flavor
 PREFIX = "slicewright-"
 
 
-def first_name(base: str, usable: Callable[[str], bool]) -> str:
+def first_usable_name(base: str, usable: Callable[[str], bool]) -> str:
     """Returns the first usable name among `base`, `base-2`, `base-3` and so on."""
     return next(name for n in count(1) if usable(name := base if n == 1 else f"{base}-{n}"))
 
@@ -32,7 +32,7 @@ def matches(flavor: Flavor, supply: Supply) -> bool:
     return supply.matches(flavor.node_labels)
 
 
-def serving(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
+def flavors_for(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
     """Returns the flavors in which the queue has quota for this supply, in the order in which Kueue tries them."""
     resource = supply.offering.resource
     # A flavor for accelerators covers their hosts' CPUs too, which does not make it one for CPU machines.
@@ -87,7 +87,7 @@ class FlavorPlan:
     def _topology(self, levels: tuple[str, ...]) -> tuple[str, bool]:
         existing = self.snapshot[TOPOLOGIES]
         mine = [each.name for each in existing.values() if each.ours and each.levels == levels]
-        name = min(mine) if mine else first_name(PREFIX + digest(levels, 6), lambda name: name not in existing)
+        name = min(mine) if mine else first_usable_name(PREFIX + digest(levels, 6), lambda name: name not in existing)
         if not mine and name not in self.topologies:
             self.writes.append(Write.create(kinds.TOPOLOGY, manifests.topology(name, levels)))
         self.topologies.add(name)
@@ -103,7 +103,9 @@ class FlavorPlan:
 
         mine = [each.name for each in existing.values() if each.offering == offering and repairable(each)]
         name = (
-            min(mine) if mine else first_name(offering, lambda name: name not in existing or repairable(existing[name]))
+            min(mine)
+            if mine
+            else first_usable_name(offering, lambda name: name not in existing or repairable(existing[name]))
         )
         self.flavors.add(name)
         if not (found := existing.get(name)):

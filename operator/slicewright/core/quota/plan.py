@@ -16,7 +16,7 @@ from slicewright.core.model.snapshot import ManagedQuota, QuotaPlan, Snapshot
 from slicewright.core.model.supply import Supply
 from slicewright.core.model.write import Write
 from slicewright.core.quota import manifests
-from slicewright.core.quota.flavors import PREFIX, FlavorPlan, adoptions, first_name, serving
+from slicewright.core.quota.flavors import PREFIX, FlavorPlan, adoptions, first_usable_name, flavors_for
 from slicewright.util.merge import replacing
 from slicewright.util.objects import digest
 from slicewright.util.text import slug
@@ -29,6 +29,7 @@ from slicewright.views.kueue import (
     TOPOLOGIES,
     ClusterQueue,
 )
+from slicewright.views.nodes import NODES
 from slicewright.views.watched import Unreadable
 
 # Before 0.17.5, Kueue cannot write the status of a LocalQueue with more than 16 flavors, and one is for helpers.
@@ -56,7 +57,7 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     administered = {
         name: found
         for name, supply in snapshot.inventory.supplies.items()
-        if (found := tuple(queue.name for queue in foreign if serving(queue, supply, snapshot[FLAVORS])))
+        if (found := tuple(queue.name for queue in foreign if flavors_for(queue, supply, snapshot[FLAVORS])))
     }
     supplies = [supply for name, supply in snapshot.inventory.supplies.items() if name not in administered]
     named = {supply.offering.id: flavors.for_supply(supply) for supply in supplies}
@@ -93,7 +94,7 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     writes = [*adoptions(snapshot[FLAVORS]), *flavors.writes, *_provisioning(snapshot, supplies)]
     for name, queue in queues.items():
         writes += _update(name, queue, existing.get(name), snapshot)
-    writes += _remove_stale(snapshot, queues, flavors)
+    writes += () if snapshot.unknown(NODES) else _remove_stale(snapshot, queues, flavors)
     if unknown:
         writes = _safe_writes(unknown, writes, snapshot)
     return QuotaPlan(managed=managed, administered=administered, retired=retired, writes=tuple(writes))
@@ -117,7 +118,7 @@ def _queue_name(supply: Supply, current: str, queues: dict[str, _Queue], snapsho
         mine = name not in existing or existing[name].ours
         return mine and (name not in queues or queues[name].offerings < OFFERINGS_PER_QUEUE)
 
-    return first_name(base, has_room)
+    return first_usable_name(base, has_room)
 
 
 def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], queue_of: dict[str, str]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from slicewright import catalog
 from slicewright.api import labels
-from slicewright.api.disks import BUCKET_DRIVER, DISK_DRIVER
+from slicewright.api.disks import BUCKET_DRIVER, DISK_DRIVER, disk_identity
 from slicewright.api.reasons import Reason, Refusal, combined
 from slicewright.catalog.hyperdisk import GIB, gibibytes
 from slicewright.core.model.placement import Placement
@@ -20,6 +20,7 @@ from slicewright.util.text import excerpt, listed
 from slicewright.views.job import Job
 from slicewright.views.nodes import Node
 from slicewright.views.storage import CLAIMS, CSI_DRIVERS, DISKS, STORAGE_CLASSES, Claim
+from slicewright.views.watched import UnreadableObject
 
 _ADD_ONS = {DISK_DRIVER: "GcePersistentDiskCsiDriver", BUCKET_DRIVER: "GcsFuseCsiDriver"}
 
@@ -48,7 +49,7 @@ class Storage:
         patch |= {"spec": {"volumes": forced}} if forced else {}
         return overlay(template, patch) if patch else template
 
-    def lack(self, reason: Reason, problem: str, remedy: str) -> None:
+    def add_fault(self, reason: Reason, problem: str, remedy: str) -> None:
         self.faults.append(Refusal(reason, problem, remedy))
 
 
@@ -74,7 +75,7 @@ def storage_for(job: Job, template: Json, pods: int, candidate: Candidate, snaps
         _disks(storage, job, snapshot)
     for driver, needed in ((DISK_DRIVER, storage.classes), (BUCKET_DRIVER, storage.fuse)):
         if needed and snapshot.has(CSI_DRIVERS) and driver not in snapshot[CSI_DRIVERS]:
-            storage.lack(
+            storage.add_fault(
                 Reason.STORAGE_DRIVER_MISSING,
                 f"The job's volumes need the CSI driver {driver}, which the cluster lacks.",
                 f"Enable it: gcloud container clusters update CLUSTER --update-addons {_ADD_ONS[driver]}=ENABLED.",
@@ -87,19 +88,19 @@ def _claim(storage: Storage, job: Job, source: Json, pods: int, snapshot: Snapsh
     claim = snapshot.get(CLAIMS, f"{job.namespace}/{name}")
     if not claim or claim.deleting or claim.scratch_of:
         problem = f"There is no PersistentVolumeClaim {excerpt(name, 253)} in namespace {job.namespace}."
-        storage.lack(Reason.CLAIM_NOT_FOUND, problem, "Create it; the job then goes on.")
+        storage.add_fault(Reason.CLAIM_NOT_FOUND, problem, "Create it; the job then goes on.")
         return
     disk, storage_class = snapshot.get(DISKS, claim.disk), snapshot.get(STORAGE_CLASSES, claim.storage_class)
     if claim.block:
         if any(each.claim_name == name for each in job.spec.volumes):
             problem = f"The claim {name} is a raw block device, which has no file system to mount."
-            storage.lack(Reason.INVALID_VOLUME, problem, "Use volumeDevices in podTemplate.")
+            storage.add_fault(Reason.INVALID_VOLUME, problem, "Use volumeDevices in podTemplate.")
     elif remedy := _unshareable(claim, pods, read_only=source.get("readOnly") is True):
         problem = f"The claim {name} is {listed(list(claim.modes))}, so the job's {pods} pods cannot share it."
-        storage.lack(Reason.CLAIM_NOT_SHAREABLE, problem, remedy)
+        storage.add_fault(Reason.CLAIM_NOT_SHAREABLE, problem, remedy)
     elif claim.phase != "Bound" and (claim.disk or not (storage_class and storage_class.waits_for_pod)):
         problem = f"The claim {name} is {claim.phase}, with no volume bound to it."
-        storage.lack(
+        storage.add_fault(
             Reason.VOLUME_NOT_READY, problem, f"The job goes on once it has one; see kubectl describe pvc {name}."
         )
     if claim.modes == ("ReadOnlyMany",):
@@ -127,11 +128,14 @@ def _disks(storage: Storage, job: Job, snapshot: Snapshot) -> None:
         # Kueue places ranks without regard to their disks, so every host must be able to attach every disk.
         storage.one_zone = True
         whose = (job.namespace, job.name, name)
+        for found in snapshot.unknown(DISKS):
+            if (identity := disk_identity(found.labels)) and identity[:3] == whose:
+                raise UnreadableObject(found)
         kept = [disk for _, disk in sorted(snapshot[DISKS].items()) if disk.identity and disk.identity[:3] == whose]
         if zones := next((disk.zones for disk in kept if disk.zones), None):
             storage.zones[f"the retained disks of {name}"] = zones
         if small := [disk for disk in kept if disk.size < gibibytes(wanted) * GIB]:
-            storage.lack(
+            storage.add_fault(
                 Reason.INVALID_VOLUME,
                 f"The retained disk {small[0].name} of volume {name} has {small[0].size / GIB:g}Gi, not {wanted.size}.",
                 "Ask for that size, or rename the volume to start with new disks.",
@@ -140,7 +144,7 @@ def _disks(storage: Storage, job: Job, snapshot: Snapshot) -> None:
             storage.stale = f"The retained disks of {name} keep the IOPS and throughput that they were made with."
 
 
-def confined(placement: Placement, storage: Storage, snapshot: Snapshot) -> Placement | Refusal:
+def limit_to_disk_zones(placement: Placement, storage: Storage, snapshot: Snapshot) -> Placement | Refusal:
     """Returns the placement limited to the zones that can reach the job's disks, or a refusal if none fits."""
     if not storage.zones and not storage.one_zone:
         return placement

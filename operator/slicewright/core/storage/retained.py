@@ -34,13 +34,13 @@ def plan_retained(snapshot: Snapshot) -> Iterator[Write]:
             # A disk is never taken from a pod that may still write to it.
             if not (claim.disk or disk.bound or disk.holder in present or identity in served):
                 served.add(identity)
-                yield volumes.hand_over(disk, claim, identity)
+                yield volumes.bind_disk(disk, claim, identity)
             yield from _delete(provisioning)
         elif claim.disk or identity in served:
             continue
         elif provisioning and not provisioning.deleting and (new := held.get(provisioning.uid)):
             served.add(identity)
-            yield volumes.hand_over(new, claim, identity)
+            yield volumes.bind_disk(new, claim, identity)
         elif provisioning and provisioning.node != claim.node:
             # The driver has given up on that node, or the scheduler has chosen another.
             yield from _delete(provisioning)

@@ -101,7 +101,7 @@ def provisioning_claim(claim: Claim) -> Write:
     return Write.create(CLAIM, body)
 
 
-def hand_over(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
+def bind_disk(disk: Disk, claim: Claim, identity: DiskIdentity) -> Write:
     """Binds the disk to the claim. The same write labels and retains it, so no pod ever has a disk without that."""
     holder = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid, "resourceVersion": None}
     patch = {

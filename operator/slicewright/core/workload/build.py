@@ -13,7 +13,7 @@ from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.model.supply import Candidate
 from slicewright.core.model.write import Write
 from slicewright.core.storage import volumes
-from slicewright.core.storage.needs import confined, storage_for
+from slicewright.core.storage.needs import limit_to_disk_zones, storage_for
 from slicewright.core.workload import jobset, pathways, plain, pod
 from slicewright.core.workload.network import network_for, security_level
 from slicewright.core.workload.roles import Role
@@ -47,14 +47,16 @@ def build(job: Job, placement: Placement, snapshot: Snapshot, serial: int) -> Bu
     storage = storage_for(job, accelerated_first[0].template, pods, candidate, snapshot)
     if isinstance(storage, Refusal):
         return storage
-    near_disks = confined(placement, storage, snapshot)
+    near_disks = limit_to_disk_zones(placement, storage, snapshot)
     if isinstance(near_disks, Refusal):
         return near_disks
     network = network_for(job, placement, snapshot)
 
     def finished(role: Role) -> Role:
-        template = pod.completed(storage.applied(role.template), restricted=_restricted(job, snapshot))
-        return replace(role, template=pod.pinned(template, near_disks, network.within) if role.hardware else template)
+        template = pod.with_defaults(storage.applied(role.template), restricted=_restricted(job, snapshot))
+        return replace(
+            role, template=pod.with_placement(template, near_disks, network.within) if role.hardware else template
+        )
 
     warnings = {"SlowNetwork": ("FabricUnavailable", network.slow), "DisksUnchanged": ("Retained", storage.stale)}
     spec = AttemptSpec(

@@ -23,7 +23,7 @@ class Wiring:
     image: str = ""  # the image of the link's sidecar
 
 
-def wired(template: Json, job: Job, wirings: tuple[Wiring, ...], hosts: int) -> tuple[Json, list[Write]]:
+def with_links(template: Json, job: Job, wirings: tuple[Wiring, ...], hosts: int) -> tuple[Json, list[Write]]:
     """Returns the pod configured for these links, and the objects that it refers to, which the job owns."""
     for wiring in wirings:
         template = overlay(template, _patch(wiring))

@@ -5,7 +5,7 @@ from slicewright.core.model.placement import Placement
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.storage import volumes
 from slicewright.core.workload import pod
-from slicewright.core.workload.fabric import wired
+from slicewright.core.workload.fabric import with_links
 from slicewright.core.workload.network import network_for
 from slicewright.core.workload.rendezvous import with_rendezvous
 from slicewright.core.workload.roles import Role
@@ -16,7 +16,7 @@ from slicewright.views.job import Job
 def roles(job: Job, placement: Placement, jobset: str, snapshot: Snapshot) -> tuple[Role, ...]:
     spec, candidate, wirings = job.spec, placement.candidate, network_for(job, placement, snapshot).wirings
     template = pod.plain_pod(spec, [pod.main_container(spec, pod.chip_requests(candidate))])
-    template, prerequisites = wired(template, job, wirings, candidate.pods)
+    template, prerequisites = with_links(template, job, wirings, candidate.pods)
     if spec.volumes:
         template = overlay(template, volumes.mounted(job, [MAIN]))
     template = overlay(template, spec.pod_template)

@@ -72,7 +72,7 @@ def plain_pod(spec: JobSpec, containers: list[Json]) -> Json:
     return {"metadata": {}, "spec": {key: value for key, value in pod.items() if value}}
 
 
-def completed(template: Json, *, restricted: bool) -> Json:
+def with_defaults(template: Json, *, restricted: bool) -> Json:
     """Adds the defaults that hostNetwork and a restricted namespace need, where the user has set nothing."""
     spec = template["spec"]
     if spec.get("hostNetwork"):
@@ -109,7 +109,7 @@ def tolerations(candidate: Candidate) -> list[Json]:
     return [*({"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys), own]
 
 
-def pinned(template: Json, placement: Placement, within: str = "") -> Json:
+def with_placement(template: Json, placement: Placement, within: str = "") -> Json:
     """Restricts the pod to the placement's nodes. It runs after podTemplate, which can thus only narrow the choice.
 
     `within` is a topology level that all the pods must share.

@@ -160,7 +160,6 @@ def test_quota_alone_is_no_admission():
     assert (step.states, step.entry) == (("Queued",), None)
 
 
-@pytest.mark.xfail(strict=True, reason="why_queued counts the job's own reservation against it.")
 def test_a_job_that_has_its_quota_is_not_told_that_the_hardware_is_busy():
     assert Scene().settle().reserve().decide().status.reason == "WaitingForKueue"
 

@@ -44,7 +44,7 @@ def orphaned_pods():
 def effects(step):
     """Describes the step's writes, and its timer in seconds from the start of the scene."""
     found = described([*step.launch, *step.upkeep]) + ["delete JobSet"] * bool(step.delete)
-    found += ["force out a pod"] * len(step.force_out)
+    found += ["force out a pod"] * len(step.force_delete)
     return found + ([f"wake at {step.wake_at - NOW:.0f}"] if step.wake_at else [])
 
 

@@ -74,7 +74,7 @@ class FixedSupply(Supply):
             blocks[node.labels.get(labels.BLOCK, "") if unit.level else ""].append(node)
         parts = [replace(unit, hosts=tuple(hosts)) for hosts in blocks.values()]
         total, healthy = sum(part.total for part in parts), sum(part.healthy for part in parts)
-        free = sum(self.free(part, usage, flavor) for part in parts)
+        free = min(sum(self.free(part, usage, flavor) for part in parts), self.free_in_quota(unit, usage, flavor))
         if unit.level:
             # A slice that has lost a node still counts, as a broken one.
             slices = {(node.labels.get(labels.POOL), node.labels.get(unit.level)) for node in unit.hosts}
