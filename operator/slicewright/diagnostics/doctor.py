@@ -61,7 +61,7 @@ def examine(facts: Facts) -> list[Finding]:
         *_gke(facts),
         *_nodes(facts),
         *_flavors(facts),
-        *_unreadable(facts.snapshot),
+        *_bad_objects(facts),
     ]
 
 
@@ -230,7 +230,9 @@ def _flavors(facts: Facts) -> Iterator[Finding]:
     ]
 
 
-def _unreadable(snapshot: Snapshot) -> Iterator[Finding]:
-    for objects in snapshot.unreadable.values():
-        for found in objects.values():
-            yield Finding(Level.WARNING, "Objects", found.message)
+def _bad_objects(facts: Facts) -> Iterator[Finding]:
+    for objects in facts.snapshot.unreadable.values():
+        yield from (Finding(Level.WARNING, "Objects", found.message) for found in objects.values())
+    if failing := [job for job in facts.jobs if job.progress.reason == Reason.RECONCILE_FAILED]:
+        names = listed([job.key for job in failing], 3)
+        yield Finding(Level.WARNING, "Jobs", f"The operator cannot work on {names}.", failing[0].message)

@@ -189,7 +189,7 @@ def test_memory_levels_off_over_waves_of_jobs(bare_cluster):
     # The first two waves fill the caches and the pool of connections.
     per_job = (used[-1] - used[1]) / (size * len(used[2:]))
     print(f"Bytes after each wave: {used}, or {per_job:.0f} for each job")
-    assert per_job < 8000
+    assert per_job < 5000  # caches of URLs and of deleted keys take about 2,000, until they are full
 
 
 def test_whatever_the_crd_accepts_runs_or_gets_a_reason_and_harms_no_other_job(cluster):

@@ -8,10 +8,17 @@ import signal
 import tracemalloc
 
 
+def is_network_buffer(trace):
+    """Each watch holds its last chunk, whose size is a matter of chance."""
+    file = trace.traceback[0].filename
+    return trace.size > 1000 and ("/aiohttp/" in file or file.endswith(("kube/wire.py", "kopf/_cogs/clients/api.py")))
+
+
 def report(*_):
     tracemalloc.start()
     gc.collect()
-    print(f"Heap: {tracemalloc.get_traced_memory()[0]} bytes", flush=True)
+    size = sum(trace.size for trace in tracemalloc.take_snapshot().traces if not is_network_buffer(trace))
+    print(f"Heap: {size} bytes", flush=True)
 
 
 signal.signal(signal.SIGUSR1, report)

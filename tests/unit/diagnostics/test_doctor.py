@@ -77,7 +77,11 @@ FAULTS = {
         "0.9.1 is too old",
     ),
     "a controller is down": (lambda: deployed("JobSet", ready=0), "error JobSet", "describe -n system deploy/jobset"),
-    "a webhook is silent": (lambda: {"webhook_errors": {"Kueue": "timeout"}}, "error Kueue", "It does not answer: timeout"),
+    "a webhook is silent": (
+        lambda: {"webhook_errors": {"Kueue": "timeout"}},
+        "error Kueue",
+        "It does not answer: timeout",
+    ),
     "Kueue ignores JobSets": (lambda: configured(manages_jobsets=False), "error Kueue", "integrations.frameworks"),
     "Kueue ignores topology": (
         lambda: configured(topology_aware=False),

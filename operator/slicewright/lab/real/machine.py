@@ -70,6 +70,8 @@ class _Services:
         # Otherwise a node that can start no container would look healthy.
         subprocess.run([settings.FOLDER / "runtime", "--version"], env=self._env, check=True)
         self._start("containerd")
+        # A kubelet that finds no runtime exits, so it starts only after this, on a reboot too.
+        wait_until(settings.CONTAINERD_SOCKET.exists, 120, "containerd")
         self._import_images()
         while not signal.sigtimedwait([signal.SIGTERM], _CHECK_SECONDS):
             self._reap()
@@ -101,7 +103,6 @@ class _Services:
     def _import_images(self) -> None:
         if _IMPORTED.exists():
             return
-        wait_until(settings.CONTAINERD_SOCKET.exists, 120, "containerd")
         pinned = "--label=io.cri-containerd.pinned=pinned"
         command = ["ctr", "--namespace=k8s.io", "images", "import", "--local", pinned, str(self._programs.images)]
         subprocess.run(command, env=self._env, check=True)
