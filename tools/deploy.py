@@ -44,7 +44,7 @@ def _health_scripts() -> str:
 
 def chart_crds() -> dict[Path, str]:
     return {
-        CHART / f"files/crds/{crd['metadata']['name']}.yaml": _notice("the models in operator/slicewright/model")
+        CHART / f"files/crds/{crd['metadata']['name']}.yaml": _notice("the models in operator/slicewright/api")
         + yaml.safe_dump(crd, sort_keys=False, width=120)
         for crd in crds()
     }

@@ -81,6 +81,7 @@ class Store[V]:
     def set_listed(self, listed: bool) -> None:
         if not listed:
             self.sweep(self.versions, (), max(self.versions.values(), default=0))
+            self._deleted.clear()  # the objects may come back unchanged, if the kind is served again
         if listed != self.listed:
             self.listed = listed
             for listener in self.listed_listeners:

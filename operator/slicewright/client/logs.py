@@ -20,6 +20,7 @@ from slicewright.util.objects import Json
 from slicewright.util.text import listed
 from slicewright.views.ranks import RankedPod
 
+_LONGEST_LINE = 4 * 2**20
 type Ranks = int | Collection[int] | Literal["all"] | None
 # A quiet pod and a dead connection look alike, so the reader reconnects after a long silence.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=300)
@@ -167,7 +168,7 @@ class Reader:
             skip, whole, last_try = had, False, self.job.done
             try:
                 async with await self.session.call(connect, kinds.POD) as reply:
-                    async for raw in lines(reply.content):
+                    async for raw in lines(reply.content, _LONGEST_LINE):
                         time, _, text = raw.decode(errors="replace").removesuffix("\r").partition(" ")
                         if time[:4].isdecimal() and time.endswith("Z"):
                             if skip and time[:19] == second:

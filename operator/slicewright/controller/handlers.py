@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -21,11 +22,12 @@ import tenacity
 from slicewright.api.kinds import Resource
 from slicewright.cache.store import Store
 from slicewright.kube.connection import Kube
-from slicewright.kube.reflector import VERSION_ERRORS, Listed, Page, Reflector
+from slicewright.kube.reflector import Listed, Page, Reflector
 from slicewright.kube.wire import FAILURES, PAGE, from_cache
 from slicewright.util.objects import Json, key_of, version_of
 
 log = logging.getLogger(__name__)
+_OWN_TASK = ContextVar("own_task", default=False)  # true in every task that `OwnKinds.run` or kopf has started
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -111,6 +113,7 @@ class OwnKinds:
 
     async def run(self) -> None:
         """Starts kopf again when a CRD comes or goes, and after the errors in a watch at which kopf stops for good."""
+        _OWN_TASK.set(True)
         while True:
             self._start_over.clear()
             served = [kind for kind in self._kinds.values() if await self._is_served(kind)]
@@ -123,10 +126,10 @@ class OwnKinds:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 log.warning("The watches of jobs and schedules are starting again.")
             finally:
-                tasks += [kind.sweep for kind in served if kind.sweep]
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await _cancel(tasks)
+                # When one of kopf's watchers fails, kopf leaves the others running.
+                others = asyncio.all_tasks() - {asyncio.current_task()}
+                await _cancel([task for task in others if task.get_context().get(_OWN_TASK)])
             await asyncio.sleep(1)
 
     async def _is_served(self, kind: _OwnKind) -> bool:
@@ -213,6 +216,12 @@ class OwnKinds:
             kind.stream, kind.down_since = reply, None
         elif reply.status == 404:
             self._start_over.set()
-        elif reply.status in VERSION_ERRORS and kind.relisted:
+        elif reply.status in (410, 504) and kind.relisted:
             kind.cache_behind = True
         return reply
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

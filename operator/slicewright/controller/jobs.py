@@ -64,7 +64,8 @@ class JobReconciler:
         job, message = self._cache[JOBS].views.get(key), _describe(error, self.queue.failures(key))
         if not job or not message:
             return
-        before, shown = self._errors.get(key), PassError(job.uid, message, time.time())
+        before = self._errors.get(key)
+        shown = PassError(job.uid, message, before.since if before and before.uid == job.uid else time.time())
         if await self._put_status(job, with_error(decode(job.status_json), job, shown)):
             self._errors[key] = shown
             if not before or before.message != message:
@@ -205,6 +206,8 @@ class JobReconciler:
         for attempt in after.attempts:
             if attempt.outcome and attempt.number > known and attempt.reason != after.reason:
                 post(attempt.reason, attempt.message, attempt.outcome in (Outcome.FAILED, Outcome.DISRUPTED))
+        if before.phase == after.phase and before.reason == Reason.RECONCILE_FAILED:
+            return  # the reason that the error hid has been announced already
         if before.phase != after.phase and after.phase == Phase.QUEUED and after.reason in _ROUTINE:
             post(Phase.QUEUED, after.message, False)
         elif (before.phase, before.reason) != (after.phase, after.reason) and after.reason not in _ROUTINE:

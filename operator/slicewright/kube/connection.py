@@ -17,7 +17,7 @@ from kubernetes.aio.config import incluster_config, kube_config
 
 from slicewright.api.kinds import Resource
 from slicewright.kube.impersonation import Headers, impersonation
-from slicewright.kube.wire import PAGE, TIMEOUT, ApiError, decode, pages
+from slicewright.kube.wire import PAGE, TIMEOUT, ApiError, decode, pages, serves
 from slicewright.util.objects import Json
 from slicewright.util.text import excerpt
 
@@ -131,13 +131,7 @@ class Kube:
         return pages(lambda query: self.request("GET", resource.path(namespace), query=query, **options), query)
 
     async def serves(self, resource: Resource) -> bool:
-        try:
-            found = await self.request("GET", resource.path().rpartition("/")[0])
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return False
-        return any(each["name"] == resource.plural for each in found["resources"])
+        return await serves(self, resource.path())
 
     async def create(self, resource: Resource, body: Json, *, strict: bool = False, brief: bool = False) -> Json:
         """`strict` refuses unknown fields, which takes the server longer. `brief` returns only the metadata."""

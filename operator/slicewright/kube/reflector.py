@@ -4,18 +4,28 @@ The official client's `Watch` never lists again after its version has expired, a
 """
 
 import asyncio
-import json
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import aiohttp
 import tenacity
 
-from slicewright.kube.wire import FAILURES, PAGE, ApiError, decode, from_cache, is_transient, lines, pages
+from slicewright.kube.wire import (
+    FAILURES,
+    PAGE,
+    ApiError,
+    Server,
+    decode,
+    from_cache,
+    is_transient,
+    lines,
+    pages,
+    serves,
+)
 from slicewright.util.objects import Json, conditions, holds, key_of
 
 log = logging.getLogger(__name__)
@@ -23,21 +33,8 @@ SILENCE_SECONDS = 70  # the API server sends a bookmark about once a minute
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
-_PAUSE_SECONDS = 0.2
-VERSION_ERRORS = (410, 504)  # the version that was asked for is too old, or the server's cache has not reached it
-
-
-class Server(Protocol):
-    async def open(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, object],
-        headers: Mapping[str, str],
-        timeout: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
-        """Returns the reply with its body unread. Raises ApiError for a status of 400 or more."""
+_PAUSE_SECONDS, _LONGEST_PAUSE = 0.1, 5
+_UPGRADE_CHECK_SECONDS = 600
 
 
 class Page(NamedTuple):
@@ -83,14 +80,15 @@ class Reflector:
 
     async def updates(self, since: str = "", *, at_least: str = "1") -> AsyncGenerator[Update]:
         """Yields updates for ever: first a listing no older than `at_least`, or else the changes after `since`."""
-        version = since
+        version, oldest, failures = since, at_least, 0
         while True:
+            began = time.monotonic()
             try:
                 if not version:
-                    async for part in self._list(at_least):
+                    async for part in self._list(oldest):
                         yield part
                     assert isinstance(part, Listed)
-                    version = str(part.version)
+                    version, oldest, began = str(part.version), at_least, time.monotonic()
                     del part  # its keys would stay in memory for as long as the watch lasts
                 async with aclosing(self._watch(version)) as events:
                     async for kind, obj in events:
@@ -98,33 +96,34 @@ class Reflector:
                         if kind != "BOOKMARK":
                             yield Deleted(obj) if kind == "DELETED" else Changed(obj)
             except ApiError as error:
-                if (
-                    not self.wait_for_access
-                    and error.status not in VERSION_ERRORS
-                    and (not version or error.status == 403)
-                ):
+                if not self.wait_for_access and not _is_about_version(error) and (not version or error.status == 403):
                     raise
-                if not version and error.status in VERSION_ERRORS:
-                    at_least = ""  # the server's cache is too far behind to list from
-                # Only a listing can tell an expired version from a refusal that will last.
-                version = ""
-                if error.status == 404 and self.wait_for_access:
+                if not version and _is_about_version(error):
+                    oldest = ""  # the server's cache is too far behind to list from
+                elif not version and not await self._retrying(serves, self.server, self.path):
                     yield NotServed()
                     await self.until_served()
-            except (*FAILURES, json.JSONDecodeError):
-                pass  # the stream broke or fell silent, so it is resumed
-            await asyncio.sleep(_PAUSE_SECONDS)
+                # Only a listing can tell an expired version from a refusal that will last.
+                version = ""
+            except (*FAILURES, ValueError):
+                pass  # the stream broke, fell silent or was garbled, so it is resumed
+            failures = 0 if time.monotonic() - began > min(_LONGEST_PAUSE, self.silence) else failures + 1
+            await asyncio.sleep(min(_PAUSE_SECONDS * 2 ** min(failures, 8), _LONGEST_PAUSE))
 
     async def until_served(self) -> None:
         """Waits for the kind's CRD. It watches, so that a kind which is never installed causes no requests."""
         *group, version, plural = self.path.split("/")[2:]
         crd = Reflector(self.server, _CRDS, fields=f"metadata.name={'.'.join([plural, *group])}", silence=self.silence)
         self.down_since = None
-        async with aclosing(crd.updates()) as updates:
-            async for update in updates:
-                match update:
-                    case Page([obj]) | Changed(obj) if _serves(obj, version):
-                        break
+        if not group or group[0] == "apps" or group[0].endswith(".k8s.io"):
+            # Kubernetes' own kinds have no CRD. They come with an upgrade of the cluster.
+            await asyncio.sleep(_UPGRADE_CHECK_SECONDS)
+        else:
+            async with aclosing(crd.updates()) as updates:
+                async for update in updates:
+                    match update:
+                        case Page([obj]) | Changed(obj) if _serves(obj, version):
+                            break
         self.down_since = time.monotonic()
 
     async def _list(self, at_least: str) -> AsyncIterator[Page | Listed]:
@@ -157,21 +156,29 @@ class Reflector:
         self, query: Json, headers: dict[str, str], timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         query = query | {"labelSelector": self.labels, "fieldSelector": self.fields}
+        return await self._retrying(self.server.open, "GET", self.path, query=query, headers=headers, timeout=timeout)
+
+    async def _retrying[**P, T](self, request: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(self._may_pass),
-            wait=tenacity.wait_exponential(_PAUSE_SECONDS, max=5),
+            wait=tenacity.wait_exponential(_PAUSE_SECONDS, max=_LONGEST_PAUSE),
             before_sleep=self._log_outage,
         )
-        return await retrying(self.server.open, "GET", self.path, query=query, headers=headers, timeout=timeout)
+        return await retrying(request, *args, **kwargs)
 
     def _may_pass(self, error: BaseException) -> bool:
-        if isinstance(error, ApiError):
-            return error.status not in (404, *VERSION_ERRORS) and (self.wait_for_access or is_transient(error))
-        return isinstance(error, FAILURES)
+        if not isinstance(error, ApiError):
+            return isinstance(error, FAILURES)
+        return error.status != 404 and not _is_about_version(error) and (self.wait_for_access or is_transient(error))
 
     def _log_outage(self, state: tenacity.RetryCallState) -> None:
         if self.wait_for_access and state.attempt_number == 1 and state.outcome:
             log.warning("Cannot read %s, and will keep trying: %r", self.path, state.outcome.exception())
+
+
+def _is_about_version(error: ApiError) -> bool:
+    """Returns whether the version that was asked for has expired, or is newer than the server's cache."""
+    return error.status == 410 or "Too large resource version" in error.message
 
 
 def _serves(crd: Json, version: str) -> bool:

@@ -1,8 +1,9 @@
 """Reads the API server's replies. Unlike `connection`, this is quick to import, so the lab uses it too."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import cast
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Protocol, cast
 
 import aiohttp
 import orjson
@@ -10,7 +11,6 @@ import orjson
 from slicewright.util.objects import Json
 
 PAGE = 250
-_LONGEST_LINE = 4 * 2**20
 
 
 class ApiError(Exception):
@@ -30,12 +30,12 @@ def decode(data: bytes) -> Json:
         return cast(Json, json.loads(data))  # the API server accepts deeper nesting than orjson does
 
 
-async def lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
-    """Yields each line. Unlike aiohttp's own reader, this splits a line that is too long and goes on."""
+async def lines(stream: aiohttp.StreamReader, longest: float = math.inf) -> AsyncIterator[bytes]:
+    """Yields each line, and splits one that is longer than `longest`. aiohttp's own reader fails on long lines."""
     rest = b""
     async for chunk in stream.iter_any():
         *whole, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
+        if len(rest) > longest:
             whole, rest = [*whole, rest], b""
         for line in whole:
             yield line
@@ -68,3 +68,28 @@ async def pages(get: Callable[[Json], Awaitable[Json]], query: Json) -> AsyncIte
 def from_cache(at_least: str = "1") -> dict[str, str]:
     """Returns the query for a listing from the API server's cache, which is several times quicker than etcd."""
     return {"resourceVersion": at_least, "resourceVersionMatch": "NotOlderThan"}
+
+
+class Server(Protocol):
+    async def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object],
+        headers: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        """Returns the reply with its body unread. Raises ApiError for a status of 400 or more."""
+
+
+async def serves(server: Server, path: str) -> bool:
+    """Asks discovery whether the server has the kind with this path."""
+    group_version, _, plural = path.rpartition("/")
+    try:
+        reply = await server.open("GET", group_version, query={}, headers={}, timeout=TIMEOUT)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
+    return any(each["name"] == plural for each in decode(await reply.read())["resources"])

@@ -155,7 +155,7 @@ def read_job(obj: Json) -> Job:
     namespace = meta.get("namespace", "default")
     return Job(
         namespace=intern(namespace),
-        name=meta["name"],
+        name=intern(meta["name"]),
         uid=intern(meta.get("uid") or digest([namespace, meta["name"]])),  # a job in a file has none yet
         generation=meta.get("generation", 1),
         created=seconds(meta.get("creationTimestamp")),

@@ -18,6 +18,7 @@ class JobSet:
     name: str
     uid: str
     owner: str  # the job's uid
+    job: str = ""  # the job's name
     spec_json: str  # kept as text, which is a quarter of its size as objects
     created: float
     priority: str = ""
@@ -51,6 +52,7 @@ def read_jobset(obj: Json) -> JobSet | None:
         name=meta["name"],
         uid=intern(meta["uid"]),
         owner=intern(owner),
+        job=intern(meta["labels"].get(labels.JOB, "")),
         spec_json=intern(spec_json),
         created=seconds(meta["creationTimestamp"]),
         priority=meta["labels"].get(labels.PRIORITY_CLASS, ""),

@@ -76,6 +76,10 @@ def test_a_request_that_stays_refused_shows_on_the_job(cluster):
     with cluster.proxy.refuse(403, "a policy forbids it", method="DELETE", path="jobsets"):
         cluster.edit("train", suspend=True)
         cluster.wait_job("train", "Suspended", "ReconcileFailed", message="a policy forbids it")
+        cluster.proxy.forget()
+        for number in range(3):
+            cluster.patch("AcceleratorJob", "train", {"metadata": {"labels": {"poke": str(number)}}})
+            cluster.holds(lambda: len(cluster.proxy.writes("/status$")) <= 1, 1.1)
     cluster.edit("train", ttlSecondsAfterFinished=1)
     cluster.wait_job("train", "Suspended", "Suspended")
     cluster.wait_for(lambda: not cluster.jobsets("train"))

@@ -57,3 +57,31 @@ def test_crds_can_come_late_go_and_come_again(private_lab):
     cluster.finish_pods("train")
     cluster.wait_job("train", "Succeeded")
     run_a_schedule("second")
+
+    def serve_jobs(served):
+        patch = [{"op": "replace", "path": "/spec/versions/0/served", "value": served}]
+        cluster.patch("CustomResourceDefinition", jobs["metadata"]["name"], patch)
+
+    # A job that has not changed meanwhile is taken up again.
+    cluster.submit("lasting", accelerator="v6e-4")
+    cluster.wait_job("lasting", "Running", "Running")
+    missed = cluster.operator.log().count("The AcceleratorJob CRD is not installed")
+    serve_jobs(False)
+    cluster.wait_for(
+        lambda: (
+            cluster.proxy.cut_watches("/acceleratorjobs$") >= 0
+            and cluster.operator.log().count("The AcceleratorJob CRD is not installed") > missed
+        )
+    )
+    serve_jobs(True)
+    cluster.finish_pods("lasting")
+    cluster.wait_job("lasting", "Succeeded")
+
+
+def test_sigterm_stops_the_operator_after_kopf_has_been_started_again(cluster):
+    cluster.proxy.refuse(400, path="/acceleratorjobs$", watch=True, times=1)
+    cluster.wait_for(lambda: cluster.proxy.expire_watches("/acceleratorjobs$"))
+    cluster.wait_for(lambda: "are starting again" in cluster.operator.log())
+    cluster.submit("train", accelerator="v6e-4")
+    cluster.wait_job("train", "Pending")
+    assert cluster.operator.stop() == 0

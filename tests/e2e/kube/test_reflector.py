@@ -60,6 +60,34 @@ def test_it_lists_in_pages_resumes_a_broken_watch_and_lists_again_after_an_expir
     follow(cluster, cluster.path("WorkloadPriorityClass"), script, silence=1)
 
 
+def test_it_reads_an_event_of_any_size_and_takes_no_stray_404_for_an_absent_kind(bare_cluster):
+    cluster, proxy = bare_cluster, bare_cluster.proxy
+    # The server escapes each "<" in six bytes, so this event is one line of 5 MB.
+    large = {"kind": "Event", "metadata": {"name": "large"}, "message": "<" * 690_000 + "\N{EURO SIGN}" * 270_000}
+
+    async def script(update):
+        assert [brief(await update()) for _ in range(2)] == [("Page", 0), ("Listed", [])]
+        cluster.create(large | {"involvedObject": {"namespace": cluster.namespace}})
+        assert (await update()).obj["message"] == large["message"]
+        proxy.refuse(404, path="/events$", times=2)
+        proxy.cut_watches()
+        assert brief(await update()) == ("Page", 1)
+
+    follow(cluster, "/api/v1/events", script, fields=f"metadata.namespace={cluster.namespace}")
+
+
+def test_it_lists_from_etcd_only_when_the_cache_is_behind(bare_cluster):
+    proxy = bare_cluster.proxy
+    proxy.refuse(504, "a gateway timed out", times=2)
+    proxy.refuse(504, "Timeout: Too large resource version: 9, current: 1", times=1)
+
+    async def script(update):
+        await update()
+
+    follow(bare_cluster, "/api/v1/nodes", script)
+    assert [each.query.get("resourceVersion") for each in proxy.seen()] == ["1", "1", "1", None]
+
+
 def test_it_waits_for_an_absent_kind_without_polling(bare_cluster):
     async def script(update):
         assert isinstance(await update(), NotServed)
@@ -69,7 +97,7 @@ def test_it_waits_for_an_absent_kind_without_polling(bare_cluster):
     follow(bare_cluster, "/apis/slicewright.dev/v9/acceleratorjobs", script)
     requests = [(each.path.rpartition("/")[2], each.watch) for each in bare_cluster.proxy.seen()]
     crds = "customresourcedefinitions"
-    assert requests == [("acceleratorjobs", False), (crds, False), (crds, True)]
+    assert requests == [("acceleratorjobs", False), ("v9", False), (crds, False), (crds, True)]
 
 
 @pytest.mark.parametrize(

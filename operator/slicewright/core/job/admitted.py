@@ -18,6 +18,15 @@ DEFAULT_START_DEADLINE = 600
 _SLOW_START = 60  # seconds after which the message says where to look
 
 
+def enforce_deadlines(context: JobContext) -> None:
+    """Ends an attempt that is past a deadline. It runs before an edit is applied, so that the edit sees the result."""
+    builder, attempt = context.builder, context.builder.open
+    if attempt and attempt.started_at and builder.status.phase == Phase.RUNNING:
+        _enforce_active_deadline(context)
+    elif attempt and attempt.admitted_at and not attempt.started_at and not context.attempt.stopping:
+        _await_pods(context)
+
+
 def provisioning(context: JobContext) -> Effects:
     """Waits for the autoscaler, and moves the job to other hardware if the nodes do not come."""
     _await_pods(context)

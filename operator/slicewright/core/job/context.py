@@ -41,7 +41,7 @@ class Effects:
     """The actions that the controller takes for a job, apart from writing its status."""
 
     launch: tuple[Write, ...] = ()  # a new JobSet and what it needs; the status is then not written
-    upkeep: tuple[Write, ...] = ()  # `upkeep`, `delete` and `force_out` are applied after the status is written
+    upkeep: tuple[Write, ...] = ()  # `upkeep`, `delete` and `force_delete` are applied after the status is written
     delete: JobSet | None = None
     force_delete: tuple[Pod, ...] = ()
     entry: QueueEntry | None = None  # the job's place in the pending queue

@@ -94,6 +94,8 @@ def _run_handlers(context: JobContext) -> tuple[tuple[JobState, ...], Effects]:
     """Runs handlers until one leaves the job in its state. Within a pass, no handler leads back to an earlier one."""
     states: tuple[JobState, ...] = ()
     effects = Effects()
+    if context.builder.status.observed_generation != context.job.generation:
+        admitted.enforce_deadlines(context)
     while True:
         apply_edits(context)
         if (state := state_of(context)) in states:

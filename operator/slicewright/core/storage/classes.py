@@ -1,5 +1,6 @@
 """Keeps a StorageClass for as long as some job needs it."""
 
+import re
 from collections.abc import Iterator
 
 from slicewright.api.disks import CLASS_PREFIX
@@ -11,6 +12,8 @@ from slicewright.core.storage import volumes
 from slicewright.views.job import JOBS, Job
 from slicewright.views.jobsets import JOBSETS, JobSet
 from slicewright.views.storage import STORAGE_CLASSES
+
+_CLASS_NAME = re.compile(rf"{CLASS_PREFIX}(-\d+iops)?(-\d+mibps)?")
 
 
 def has_disks(view: Job | JobSet | None) -> bool:
@@ -26,14 +29,12 @@ def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
     existing = snapshot[STORAGE_CLASSES]
     needed = {
         name
-        for jobset in snapshot[JOBSETS].values()
-        if has_disks(jobset) and not jobset.result and not jobset.deleting
-        for name in jobset.spec.storage_classes
+        for key, jobset in snapshot[JOBSETS].items()
+        if has_disks(jobset) and not jobset.result and not jobset.deleting and _has_job(key, jobset, snapshot)
+        for name in filter(_CLASS_NAME.fullmatch, jobset.spec.storage_classes)
     }
-    yield from map(
-        volumes.storage_class,
-        sorted(needed - existing.keys() - {each.key for each in snapshot.unknown(STORAGE_CLASSES)}),
-    )
+    unknown = {each.key for each in snapshot.unknown(STORAGE_CLASSES)}
+    yield from map(volumes.storage_class, sorted(needed - existing.keys() - unknown))
     unused = {name for name, each in existing.items() if each.ours} - needed
     # A job's class is created before its JobSet, and a job has no JobSet between attempts.
     for job in filter(has_disks, snapshot[JOBS].values() if unused else ()):
@@ -41,3 +42,9 @@ def plan_classes(snapshot: Snapshot) -> Iterator[Write]:
         if status.phase not in (Phase.SUCCEEDED, Phase.FAILED) or status.observed_generation != job.generation:
             unused -= {volumes.class_name(disk) for each in job.spec.volumes if (disk := each.hyperdisk_balanced)}
     yield from (Write(STORAGE_CLASS, name) for name in sorted(unused))
+
+
+def _has_job(key: str, jobset: JobSet, snapshot: Snapshot) -> bool:
+    """Anyone can write a JobSet with our labels, so only one whose job exists may have a StorageClass made."""
+    job = snapshot[JOBS].get(f"{key.partition('/')[0]}/{jobset.job}")
+    return job is not None and job.uid == jobset.owner

@@ -235,3 +235,28 @@ def test_one_pass(situation, states, shown, expected):
     step = situation().decide()
     assert (" ".join(step.states), f"{step.status.phase} {step.status.reason}") == (states, shown)
     assert effects(step) == expected
+
+
+LATE_EDITS = {
+    "a new place after the start deadline": (
+        lambda: bad_image(startDeadlineSeconds=6),
+        {"capacity": "OnDemand"},
+        (2, "Pending"),
+    ),
+    "a new place after the active deadline": (
+        lambda: Scene(activeDeadlineSeconds=6).running(),
+        {"capacity": "OnDemand"},
+        (2, "Pending"),
+    ),
+    "suspending after the active deadline": (
+        lambda: Scene(activeDeadlineSeconds=6).running(),
+        {"suspend": True},
+        (1, "Failed"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("situation", "edit", "expected"), LATE_EDITS.values(), ids=list(LATE_EDITS))
+def test_a_deadline_that_passed_while_the_operator_was_down_comes_before_an_edit(situation, edit, expected):
+    status = situation().settle().wait(60).edit(**edit).decide().status
+    assert (status.run, status.phase) == expected
