@@ -111,8 +111,10 @@ class _Services:
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                # A kubelet that exits by itself would do so on every start, unless its runtime was down.
-                if ended[0] == self._running.get("kubelet") and os.WIFEXITED(ended[1]) and not self._was_broken:
+                # A kubelet that gives up would do so on every start, unless its runtime was down. One that panics,
+                # as it can from a data race while it starts, exits with 2 and is started again.
+                gave_up = os.waitstatus_to_exitcode(ended[1]) in (0, 1)
+                if ended[0] == self._running.get("kubelet") and gave_up and not self._was_broken:
                     raise LabError("The kubelet exited.")
                 self._running = {name: pid for name, pid in self._running.items() if pid != ended[0]}
 
