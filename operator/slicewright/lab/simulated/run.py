@@ -29,6 +29,8 @@ class Obstacle:
 class PodRun:
     def __init__(self, node: Object, timing: Timing) -> None:
         self.timers = Timers()
+        self.signalled: list[str] = []
+        """The containers that have just been sent SIGTERM. The caller reports them, and empties the list."""
         self._timing = timing
         self._boot = boot_id(node)
         self._stop: stops.Stop | None = None
@@ -57,7 +59,9 @@ class PodRun:
             behaviours = read_behaviours(pod["spec"], {}, self._timing)
             obstacles = dict.fromkeys(containers, Obstacle("CreateContainerConfigError", str(error)))
 
-        self._stop = self._stop or stops.stop_from_outside(pod, node, self.timers)
+        if not self._stop and (stop := stops.stop_from_outside(pod, node, self.timers)):
+            self._stop, names = stop, (each["name"] for each in pod["spec"]["containers"])
+            self.signalled = [name for name in names if "running" in containers[name]["state"]]
         if self._stop:
             return self._stop_pod(pod, containers, behaviours, self._stop)
         if not _outcome(pod, containers):

@@ -83,11 +83,14 @@ class Kube:
         patch = {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"]}, "status": status}
         return await self.request("PATCH", f"{path_of(collection, key_of(obj))}/status", patch, ignore=(404, 409))
 
-    async def post_event(self, pod: Object, kind: str, reason: str, message: str, source: str) -> None:
+    async def post_event(
+        self, pod: Object, kind: str, reason: str, message: str, source: str, container: str = ""
+    ) -> None:
         name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
+        target = {"apiVersion": "v1", "kind": "Pod", "name": name, "namespace": namespace, "uid": uid}
         event = {
             "metadata": {"generateName": f"{name}."},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "name": name, "namespace": namespace, "uid": uid},
+            "involvedObject": target | ({"fieldPath": f"spec.containers{{{container}}}"} if container else {}),
             "type": kind,
             "reason": reason,
             "message": message,

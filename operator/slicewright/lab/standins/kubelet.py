@@ -12,12 +12,14 @@ from slicewright.lab.nodes import has_no_kubelet, is_real
 from slicewright.lab.simulated import status
 from slicewright.lab.simulated.behaviour import Timing
 from slicewright.lab.simulated.run import Obstacle, PodRun
+from slicewright.lab.standins.journal import Journal
 from slicewright.lab.standins.kube import NODES, PODS, Kube, Worker, path_of
 from slicewright.lab.standins.obstacles import MOUNTING, find_obstacles
 from slicewright.util.objects import key_of
 
 _RECHECK_SECONDS = 0.5
 _ORPHAN_SECONDS = 2
+_REPEAT_SECONDS = 120  # a kubelet reports a lasting fault again about this often
 
 
 class Kubelet:
@@ -26,12 +28,13 @@ class Kubelet:
         self._lab = lab
         self._fleet = fleet
         self._pod_seconds = pod_seconds
+        self._journal = Journal(lab.log("programs"))
         self._nodes = kube.watch(NODES)
         self._pods = kube.watch(PODS)
         self._pods_by_node: defaultdict[str, set[str]] = defaultdict(set)
         # These are by the pod's uid.
         self._runs: dict[str, PodRun] = {}
-        self._reported: defaultdict[str, set[Obstacle]] = defaultdict(set)
+        self._reported: defaultdict[str, dict[Obstacle, float]] = defaultdict(dict)
         self._orphaned: dict[str, float] = {}
         self._worker = Worker(kube, self._pods, self._sync, width=16)
         self._nodes.listeners.append(self._node_changed)
@@ -43,6 +46,7 @@ class Kubelet:
                 self._worker.wake(pod)
 
     def _pod_changed(self, pod: Object) -> None:
+        self._journal.observe(pod, gone=key_of(pod) not in self._pods.objects)
         neighbours = self._pods_by_node[pod["spec"].get("nodeName", "")]
         if key_of(pod) in self._pods.objects:
             neighbours.add(key_of(pod))
@@ -74,14 +78,22 @@ class Kubelet:
             )
             run = self._runs[pod["metadata"]["uid"]] = PodRun(node, timing)
         obstacles = await find_obstacles(self._kube, self._lab, pod) if pod["status"]["phase"] == "Pending" else {}
-        if new := run.step(pod, node, obstacles, time.monotonic()):
+        clock = time.monotonic()
+        new = run.step(pod, node, obstacles, clock)
+        while run.signalled:
+            name = run.signalled.pop()
+            if name == pod["spec"]["containers"][0]["name"]:
+                self._journal.write(pod, "signalled")
+            await self._kube.post_event(pod, "Normal", "Killing", f"Stopping container {name}", "kubelet", name)
+        if new:
             await self._kube.write_status(PODS, pod, new)
         elif (wait := min(run.timers.next_due, _RECHECK_SECONDS if obstacles else math.inf)) < math.inf:
             self._worker.wake_after(pod, wait)
-        for obstacle in set(obstacles.values()) - self._reported.get(pod["metadata"]["uid"], set()):
-            self._reported[pod["metadata"]["uid"]].add(obstacle)
-            reason = "FailedMount" if obstacle.reason == MOUNTING else "Failed"
-            await self._kube.post_event(pod, "Warning", reason, obstacle.message, "kubelet")
+        for obstacle in set(obstacles.values()):
+            if clock > (reported := self._reported[pod["metadata"]["uid"]]).get(obstacle, -math.inf) + _REPEAT_SECONDS:
+                reported[obstacle] = clock
+                reason = "FailedMount" if obstacle.reason == MOUNTING else "Failed"
+                await self._kube.post_event(pod, "Warning", reason, obstacle.message, "kubelet")
 
     async def _collect_orphan(self, pod: Object) -> None:
         """Removes a pod whose node is gone, as the pod garbage collector does, but without its minute of delay."""
