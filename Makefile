@@ -37,7 +37,7 @@ unit: install
 	$(BIN)/pytest tests/unit
 
 soak: programs
-	SLICEWRIGHT_SOAK=1 $(BIN)/pytest -n 2 --timeout 7200 -m soak -rP
+	SLICEWRIGHT_SOAK=1 $(BIN)/pytest -n 2 --timeout 7200 -m soak -rP -o python_files="test_*.py soak_*.py"
 
 bench: programs
 	$(BIN)/python -m tests.bench $(ONLY)

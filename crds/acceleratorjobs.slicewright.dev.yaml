@@ -697,7 +697,48 @@ spec:
                   blockedSince:
                     format: date-time
                     type: string
-                    description: Since when a fault of the job's own has kept it from starting.
+                    description: Since when the time has counted towards the start deadline.
+                  blockedSeconds:
+                    description: The time that counted towards it before that.
+                    type: integer
+                  heldSince:
+                    format: date-time
+                    type: string
+                    description: Since when something has held up the start that other hardware may not have.
+                  finished:
+                    description: The ranks of the newest JobSet that have finished their work, as in 0-3,7.
+                    type: string
+                  cause:
+                    properties:
+                      reason:
+                        description: A stable word for why the attempt ends.
+                        type: string
+                      message:
+                        description: The cause in full.
+                        type: string
+                      disruption:
+                        description: False if it is the job's own fault.
+                        type: boolean
+                      pod:
+                        description: The pod that ended first.
+                        type: string
+                      node:
+                        description: That pod's node.
+                        type: string
+                      nodeAtFault:
+                        description: Whether that node is likely to end the job's next pod too.
+                        type: boolean
+                      exitCode:
+                        type: integer
+                        description: That pod's exit code.
+                    required:
+                    - reason
+                    - message
+                    type: object
+                    description: Why the open attempt is ending, kept because the pod that showed it may go.
+                  previous:
+                    description: How the last run ended, until this one is admitted.
+                    type: string
                   retryAt:
                     format: date-time
                     type: string
@@ -705,7 +746,7 @@ spec:
                   strikes:
                     additionalProperties:
                       type: integer
-                    description: How often each node has ended the job's pods.
+                    description: How often each node has failed the job's pods.
                     type: object
                 type: object
                 description: The operator's own notes, which let it restart at any moment. Not for programs to read.

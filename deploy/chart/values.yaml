@@ -29,6 +29,9 @@ crds:
 rbac:
   # Lets whoever may view, edit or administer a namespace do the same with its jobs and schedules.
   aggregate: true
+  # Lets the operator try a job's pods in a dry run before the job takes hardware. Turn it off if a policy lets only
+  # Kubernetes' own controllers create pods.
+  dryRunPods: true
 serviceAccount:
   annotations: {}
 

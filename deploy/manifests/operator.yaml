@@ -43,8 +43,8 @@ metadata:
   labels:
     app.kubernetes.io/name: slicewright
 rules:
-  # Jobs are created and deleted only for schedules.
-  - {apiGroups: [slicewright.dev], resources: [acceleratorjobs], verbs: [get, list, watch, create, delete]}
+  # Jobs are created and deleted only for schedules, and patched only for the annotation that says how they ended.
+  - {apiGroups: [slicewright.dev], resources: [acceleratorjobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [slicewright.dev], resources: [cronacceleratorjobs], verbs: [get, list, watch]}
   - {apiGroups: [slicewright.dev], resources: [acceleratorjobs/status, cronacceleratorjobs/status], verbs: [update]}
   # Some clusters demand this of whoever sets blockOwnerDeletion.
@@ -54,8 +54,12 @@ rules:
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, topologies, admissionchecks, provisioningrequestconfigs], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads, workloadpriorityclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
-  # Pods are deleted only for retry.forceDeleteAfterSeconds.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  # A JobSet's Jobs remember pods that are gone. One is deleted to restart a Pathways slice.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
+  # Pods are patched to stop their sidecars and to keep their logs, and are deleted when those expire.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  # Pods are created only as a dry run.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
   # Volumes. A retained disk is handed from one attempt's claim to the next.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, delete]}

@@ -134,19 +134,6 @@ def test_a_pod_has_no_route_out_and_cannot_change_the_machine(cluster):
     assert cluster.cli("logs", "train").stdout.split() == ["Destination", "0000600A", "0000F40A", "files", "kernel"]
 
 
-def test_a_job_survives_the_loss_of_its_pool(cluster):
-    script = (
-        "trap 'touch /data/$NODE_RANK; exit 143' TERM; [ -e /data/$NODE_RANK ] && exit; echo up; sleep infinity & wait"
-    )
-    submit(cluster, script, volumes=[shared_volume(cluster, "data")])
-    wait_for_both_ranks(cluster, "up")
-
-    cluster.faults.reclaim_pool("real")
-    assert cluster.nodes("real") == []
-    cluster.faults.restore_pool("real")
-    assert cluster.wait_job("train", "Succeeded")["status"]["disruptions"] == 1
-
-
 def test_a_pod_on_an_unreachable_node_ends_only_when_the_node_is_back(cluster):
     submit(cluster, "trap exit TERM; echo up; sleep infinity & wait")
     wait_for_both_ranks(cluster, "up")

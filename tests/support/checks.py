@@ -1,11 +1,28 @@
 """Questions that many tests ask of the lab."""
 
+from collections import Counter
+
 from slicewright.lab.api import condition
 
 GKE = "cloud.google.com/"
 TOPOLOGY = GKE + "gke-tpu-topology"
 OURS = "app.kubernetes.io/managed-by=slicewright"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+CHILDREN = ("JobSet", "Job", "Pod", "Workload", "Service")
+
+
+def lab_pod(**behaviour):
+    """Returns a podTemplate that tells the simulated kubelet how the program behaves."""
+    annotations = {f"lab.slicewright.dev/{key.replace('_', '-')}": str(value) for key, value in behaviour.items()}
+    return {"metadata": {"annotations": annotations}}
+
+
+def jobsets_made(cluster):
+    """By name, since the proxy never learns the fate of a create whose sender died."""
+    posts = [(each.json["metadata"], each.status) for each in cluster.proxy.seen(method="POST", path="jobsets")]
+    created = Counter(meta["name"] for meta, status in posts if status == 201)
+    assert set(created.values()) == {1}, "a JobSet was made twice"
+    return Counter({meta["name"]: meta["labels"]["slicewright.dev/job"] for meta, _ in posts}.values())
 
 
 def quotas(cluster, resource="google.com/tpu"):

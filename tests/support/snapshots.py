@@ -30,9 +30,13 @@ def gke_of(*pools, **fields):
     return GkeCluster(pools=pools, **fields)
 
 
+def next_version():
+    return next(_versions)
+
+
 def _next_version(obj):
     metadata = {"uid": obj["metadata"]["name"], "finalizers": ["kueue"]} | obj["metadata"]
-    return obj | {"metadata": metadata | {"resourceVersion": next(_versions)}}
+    return obj | {"metadata": metadata | {"resourceVersion": next_version()}}
 
 
 def put(cache, obj):

@@ -4,10 +4,12 @@ import itertools
 
 from slicewright.api import labels
 from slicewright.core.job.lifecycle import advance
+from slicewright.util.objects import key_of
 from slicewright.util.times import stamp
+from slicewright.views.history import read_history
 from slicewright.views.job import JOBS
 from tests.support.objects import V6E_4X4, tpu_queue
-from tests.support.snapshots import NOW, cache_of, nodes_of, put, remove
+from tests.support.snapshots import NOW, cache_of, next_version, nodes_of, put, remove
 
 _suffixes = itertools.count()
 
@@ -54,6 +56,7 @@ class Scene:
         self.cache = cache or cache_of(*(pools or [V6E_4X4] * (gke is None)), objects=objects, gke=gke)
         self.key, self.now, self.refused = f"{namespace}/{name}", NOW, None
         self.jobset, self.workload, self.pods = None, None, []
+        self.events, self.completed = [], ""  # what the JobSet's Job and the Events remember
         metadata = {"name": name, "namespace": namespace, "uid": f"uid-of-{namespace}-{name}", "generation": 1}
         self.raw_job = {
             "kind": "AcceleratorJob",
@@ -112,12 +115,29 @@ class Scene:
 
     def decide(self):
         """Returns the next step without taking it. The stores are never behind, so a live read finds nothing new."""
-        for read_live in (False, True):
-            children = self.cache.owners.of(self.job, read_live=read_live)
+        history = None
+        for read_live in (False, True, True):
+            children = self.cache.owners.of(self.job, read_live=read_live, history=history)
             step = advance(self.job, children, self.snapshot, self.now, self.refused)
             if not step.needs_live_read:
                 return step
-        raise AssertionError("The decision asks for a second live read.")
+            history = self.history() if step.needs_history else None
+        raise AssertionError("The decision asks for live reads without end.")
+
+    def history(self):
+        jobset = self.children.jobset
+        marks = {labels.RESTART: str(jobset.restarts), labels.REPLICATED_JOB: "worker", labels.JOB_INDEX: "0"}
+        metadata = {"name": f"{jobset.name}-worker-0", "uid": "job", "ownerReferences": [{"uid": jobset.uid}]}
+        status = {"startTime": stamp(NOW - 1), "completedIndexes": self.completed}
+        return read_history(jobset, [{"metadata": metadata | {"labels": marks}, "status": status}], self.events)
+
+    def restart_operator(self, *, without_jobset=False):
+        """Forgets what the watches have shown, and keeps what a listing would."""
+        for obj in filter(None, [self.jobset, self.workload, *self.pods]):
+            self.cache.store_for(obj["kind"]).drop(key_of(obj), next_version())
+        if without_jobset:
+            self.jobset, self.workload, self.pods = None, None, []
+        return self.put(*filter(None, [self.jobset, self.workload, *self.pods]))
 
     def launch(self, step):
         *before, last = step.launch
@@ -131,17 +151,11 @@ class Scene:
 
     def write_status(self, step):
         """Returns whether the status changed."""
-        before, self.raw_job = self.raw_job, self.raw_job | {"status": step.status.dump()}
+        marked = merged(self.raw_job, {"metadata": {"annotations": {labels.ENDED: step.ended or None}}})
+        before, self.raw_job = self.raw_job, marked | {"status": step.status.dump()}
         if before != self.raw_job:
             self.put(self.raw_job)
         return before != self.raw_job
-
-    def forget_pods(self, step):
-        status, owners = step.status, self.cache.owners
-        if step.accounted:
-            owners.mark_accounted(self.job.uid)
-        ongoing = status.attempts and not status.attempts[-1].outcome
-        owners.forget(self.job.uid, keep=(status.job_set, status.record.restarts) if ongoing else None)
 
     def delete_jobset(self):
         return self.patch_jobset(metadata={"deletionTimestamp": stamp(self.now)})
@@ -154,7 +168,6 @@ class Scene:
             self.launch(step)
             return True
         changed = self.write_status(step)
-        self.forget_pods(step)
         if step.delete:
             self.delete_jobset()
         return changed or bool(step.delete)
@@ -187,12 +200,19 @@ class Scene:
         return self.patch_workload(status=admission | condition("Evicted", False) | status)
 
     def admit(self):
-        return self.reserve().patch_jobset(spec={"suspend": False})
+        self.reserve().patch_workload(status=condition("Admitted", at=self.now))
+        return self.patch_jobset(spec={"suspend": False})
 
     def evict(self, reason):
         history = self.workload["status"].get("schedulingStats", {}).get("evictions", [])
         stats = {"schedulingStats": {"evictions": [*history, {"reason": reason, "count": 1}]}}
         return self.patch_workload(status=condition("Evicted", reason=reason) | stats)
+
+    def requeue(self):
+        """Ends an eviction as Kueue does, once the pods have been told to stop."""
+        self.patch_jobset(spec={"suspend": True}).stop_pods()
+        self.patch_workload(status=condition("Admitted", False) | {"admission": None})
+        return self.patch_workload(status=condition("Evicted", False))
 
     def end_jobset(self, result):
         return self.patch_jobset(status={"terminalState": result} | condition(result, at=self.now))
@@ -203,40 +223,40 @@ class Scene:
         self.jobset, self.workload, self.pods = None, None, []
         return self
 
-    def warn(self, reason, message, about=None):
+    def warning(self, reason, message, about=None):
         target = {"namespace": self.job.namespace, "name": about or self.jobset["metadata"]["name"]}
         metadata = {"name": reason.lower(), "namespace": self.job.namespace, "creationTimestamp": stamp(self.now)}
-        return self.put(
-            {"kind": "Event", "metadata": metadata, "involvedObject": target, "reason": reason, "message": message}
-        )
+        return {"kind": "Event", "metadata": metadata, "involvedObject": target, "reason": reason, "message": message}
+
+    def warn(self, reason, message, about=None):
+        return self.put(self.warning(reason, message, about))
 
     # The part of the scheduler and the kubelets.
 
     def create_pods(self, phase="Running", *, bound=True, **status):
-        jobset, snapshot = self.children.jobset, self.snapshot
-        supply, template = (
-            snapshot.inventory.supplies[jobset.spec.resolved.offering],
-            self.jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"],
-        )
+        """Creates the workers, and then any head."""
+        jobset, snapshot, self.pods = self.children.jobset, self.snapshot, []
+        supply = snapshot.inventory.supplies[jobset.spec.resolved.offering]
         hosts = sorted(supply.hosts, key=lambda host: snapshot.usage.busy[host.name])
-        marks = {labels.JOBSET_NAME: jobset.name, labels.RESTART: str(jobset.restarts), labels.REPLICATED_JOB: "worker"}
-        self.pods = [
-            {
-                "kind": "Pod",
-                "metadata": {
-                    "name": f"{jobset.name}-worker-0-{rank}-{next(_suffixes):05x}",
-                    "namespace": self.job.namespace,
-                    "labels": template["metadata"]["labels"] | marks,
-                },
-                "spec": {"containers": template["spec"]["containers"], "nodeName": hosts[rank].name if bound else ""},
-                "status": {"phase": phase} | status,
-            }
-            for rank in range(jobset.spec.pods)
-        ]
+        for role in reversed(self.jobset["spec"]["replicatedJobs"]):
+            job = role["template"]["spec"]
+            marks = job["template"]["metadata"]["labels"] | {labels.JOBSET_NAME: jobset.name}
+            marks |= {labels.RESTART: str(jobset.restarts), labels.REPLICATED_JOB: role["name"]}
+            metadata = {"namespace": self.job.namespace, "labels": marks, "creationTimestamp": stamp(self.now)}
+            metadata["ownerReferences"] = [{"kind": "Job", "uid": "job"}]
+            for rank in range(role["replicas"] * job["completions"]):
+                index, host = divmod(rank, job["completions"])
+                name = f"{jobset.name}-{role['name']}-{index}-{host}-{next(_suffixes):05x}"
+                spec = {
+                    "containers": job["template"]["spec"]["containers"],
+                    "nodeName": hosts[rank].name if bound else "",
+                }
+                pod = {"kind": "Pod", "metadata": metadata | {"name": name}, "spec": spec}
+                self.pods.append(pod | {"status": {"phase": phase} | status})
         return self.put(*self.pods)
 
-    def create_unschedulable_pods(self):
-        status = condition("PodScheduled", False, "Unschedulable", "0/4 nodes are available.")
+    def create_unschedulable_pods(self, words="0/4 nodes are available."):
+        status = condition("PodScheduled", False, "Unschedulable", words)
         return self.create_pods("Pending", bound=False, **status)
 
     def create_waiting_pods(self, reason, message=""):
@@ -249,11 +269,23 @@ class Scene:
 
     def exit(self, rank, code, reason="Error"):
         state = {"terminated": {"exitCode": code, "reason": reason, "finishedAt": stamp(self.now)}}
-        status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [{"name": "main", "state": state}]}
+        first = self.pods[rank]["spec"]["containers"][0]["name"]
+        status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [{"name": first, "state": state}]}
         return self.patch_pod(rank, status=status)
 
     def delete_pod(self, rank):
-        return self.patch_pod(rank, metadata={"deletionTimestamp": stamp(self.now)})
+        grace = 30 if self.pods[rank]["status"]["phase"] in ("Pending", "Running") else 0
+        deletion = {"deletionTimestamp": stamp(self.now + grace), "deletionGracePeriodSeconds": grace}
+        return self.patch_pod(rank, metadata=deletion)
+
+    def remove_pod(self, rank):
+        return self.remove(self.pods.pop(rank))
+
+    def signal(self, rank):
+        """Posts the kubelet's Event that it is stopping the program."""
+        target = {"name": self.pods[rank]["metadata"]["name"], "fieldPath": "spec.containers{main}"}
+        self.events.append({"involvedObject": target, "reason": "Killing", "lastTimestamp": stamp(self.now)})
+        return self
 
     def evict_pod(self, rank):
         return self.patch_pod(rank, status=condition("DisruptionTarget", reason="EvictionByEvictionAPI")).delete_pod(

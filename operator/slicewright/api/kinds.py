@@ -39,6 +39,7 @@ def is_ours(obj: Json) -> bool:
 
 JOB = Resource(f"{GROUP}/v1alpha1", "AcceleratorJob", "acceleratorjobs")
 JOBSET = Resource("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+BATCH_JOB = Resource("batch/v1", "Job", "jobs")
 POD = Resource("v1", "Pod", "pods")
 NODE = Resource("v1", "Node", "nodes")
 EVENT = Resource("v1", "Event", "events")

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJso
 from slicewright.api.hardware import Capacity, tidy_shape
 from slicewright.api.schema import DNS_NAME, Model, Opaque, Quantity, rules
 from slicewright.api.training import Training
-from slicewright.util.objects import digest
+from slicewright.api.versions import respelled, versions
 
 _YEAR = 365 * 24 * 3600
 _CAPACITIES = {capacity.lower(): capacity for capacity in Capacity}
@@ -138,15 +138,5 @@ class JobSpec(Hardware, Training):
     """Whether an edit of the work waits for running pods to end (the default) or stops them."""
 
     def versions(self) -> tuple[str, str]:
-        """Returns hashes of what the job runs and of where. Defaults are left out, so new fields change neither."""
-        fields = {name: value for name, value in self.dump().items() if value and name not in _POLICY}
-        place = {name: fields.pop(name) for name in _PLACE if name in fields}
-        return digest({name: value for name, value in fields.items() if (name, value) not in _IMPLIED}), digest(place)
-
-
-_PLACE = ("queue", "capacity", "reservation", "zones", "fallbacks")
-_IMPLIED = (("slices", 1), ("nodes", 1))
-_POLICY = frozenset(
-    {"suspend", "priority", "retry", "updatePolicy", "fallbackAfterSeconds"}
-    | {"startDeadlineSeconds", "activeDeadlineSeconds", "ttlSecondsAfterFinished"}
-)
+        """Returns hashes of what the job runs and of where, which do not depend on how the spec is spelled."""
+        return versions(respelled(self.dump()))

@@ -107,6 +107,23 @@ class Attempt(Stored):
     """That pod's exit code."""
 
 
+class Cause(Stored):
+    reason: str
+    """A stable word for why the attempt ends."""
+    message: str
+    """The cause in full."""
+    disruption: bool = True
+    """False if it is the job's own fault."""
+    pod: str = ""
+    """The pod that ended first."""
+    node: str = ""
+    """That pod's node."""
+    node_at_fault: bool = False
+    """Whether that node is likely to end the job's next pod too."""
+    exit_code: int | None = None
+    """That pod's exit code."""
+
+
 class Bookkeeping(Stored):
     work: str = ""
     """Fingerprint of the fields that define this run."""
@@ -127,11 +144,21 @@ class Bookkeeping(Stored):
     phase_since: Time | None = None
     """When the phase last changed."""
     blocked_since: Time | None = None
-    """Since when a fault of the job's own has kept it from starting."""
+    """Since when the time has counted towards the start deadline."""
+    blocked_seconds: int = 0
+    """The time that counted towards it before that."""
+    held_since: Time | None = None
+    """Since when something has held up the start that other hardware may not have."""
+    finished: str = ""
+    """The ranks of the newest JobSet that have finished their work, as in 0-3,7."""
+    cause: Cause | None = None
+    """Why the open attempt is ending, kept because the pod that showed it may go."""
+    previous: str = ""
+    """How the last run ended, until this one is admitted."""
     retry_at: Time | None = None
     """When the back-off ends."""
     node_failures: dict[str, int] = Field({}, alias="strikes")
-    """How often each node has ended the job's pods."""
+    """How often each node has failed the job's pods."""
 
 
 class JobStatus(Stored):

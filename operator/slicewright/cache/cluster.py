@@ -46,7 +46,7 @@ class ClusterCache:
     def __init__(self, settings: Settings, *, gke_wanted: bool = False) -> None:
         self.stores: dict[WatchedKind[Any], Store[Any]] = {kind: Store(kind) for kind in (*WATCHED_KINDS, CRONS)}
         self.usage = UsageIndex(self[WORKLOADS], self[PODS])
-        self.owners = OwnerIndex(self[JOBSETS], self[WORKLOADS], self[PODS], self[WARNING_EVENTS])
+        self.owners = OwnerIndex(self[JOBS], self[JOBSETS], self[WORKLOADS], self[PODS], self[WARNING_EVENTS])
         self.gke_wanted = gke_wanted
         self.gke: GkeCluster | None = None
         self.gke_problem = ""

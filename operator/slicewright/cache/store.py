@@ -23,6 +23,9 @@ class Store[V]:
         self.listeners: list[Callable[[str, V | None, V | None], None]] = []  # told the key, the old and the new view
         self.unreadable_listeners: list[Callable[[Unreadable | None, Unreadable | None], None]] = []
         self.listed_listeners: list[Callable[[], None]] = []
+        self.on_last_view: Callable[[str, V], None] = lambda _key, _view: (
+            None
+        )  # only a watch shows an object's last state
         # Lets a new view learn from the old one. It is also told the version, and whether it came from a watch.
         self.refine: Callable[[V | None, V, int, bool], V] = lambda _old, new, _version, _watched: new
         self._deleted: dict[str, int] = {}
@@ -53,7 +56,9 @@ class Store[V]:
     def delete(self, obj: Json) -> None:
         """Takes a watch's last word on an object. The listeners see its final state before they see it go."""
         self.put(obj, watched=True)
-        self.drop(key_of(obj), version_of(obj))
+        if self.versions.get(key := key_of(obj)) == version_of(obj) and key in self.views:
+            self.on_last_view(key, self.views[key])
+        self.drop(key, version_of(obj))
 
     def drop(self, key: str, version: int) -> None:
         """Records that the object was gone at this version."""

@@ -121,9 +121,17 @@ def _state(pod: RankedPod) -> tuple[str, str]:
     """Returns the pod's phase, and a short reason for why the pod is waiting or has ended."""
     if not (view := pod.view):
         return "Unknown", ""
+    if view.finished:
+        return "Succeeded", ""  # even if a sidecar has yet to stop, or has failed
     if view.exit:
         return "Failed", "out of memory" if view.exit.reason == "OOMKilled" else f"exit {view.exit.code}"
-    why = view.waiting[0] if view.waiting else "Unschedulable" if view.unschedulable else view.disruption or view.reason
+    why = (
+        view.waiting.reason
+        if view.waiting
+        else "Unschedulable"
+        if view.unschedulable
+        else view.disruption or view.reason
+    )
     return "Stopping" if view.deleted and view.live else safe(view.phase), safe(why)
 
 

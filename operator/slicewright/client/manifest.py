@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from slicewright.api import kinds
+from slicewright.api import kinds, labels
 from slicewright.api.reasons import Refusal
 from slicewright.api.schema import DNS_NAME
 from slicewright.api.source import portable
@@ -25,7 +25,8 @@ _SERVER_METADATA = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences", "finalizers"),
     *("deletionTimestamp", "deletionGracePeriodSeconds", "generateName"),
 )
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Whoever submits a saved job wants it to run, so the word that it has ended is dropped.
+_NOT_SUBMITTED = ("kubectl.kubernetes.io/last-applied-configuration", labels.ENDED)
 
 
 def checked_name(name: object, what: str = "job") -> str:
@@ -100,7 +101,7 @@ def checked(document: Json) -> Json:
         given = meta.get(part) or {}
         if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):
             raise InvalidJob(f"metadata.{part} must map names to text; put numbers in quotes.")
-        if kept := {key: value for key, value in given.items() if key != _LAST_APPLIED}:
+        if kept := {key: value for key, value in given.items() if key not in _NOT_SUBMITTED}:
             metadata[part] = kept
     namespace = checked_name(meta["namespace"], "namespace") if meta.get("namespace") else ""
     head = kinds.JOB.new(checked_name(meta["name"]), namespace, **metadata)

@@ -23,7 +23,6 @@ from slicewright.core.model.snapshot import Settings
 from slicewright.gke import Google
 from slicewright.kube.connection import Kube
 from slicewright.kube.reflector import SILENCE_SECONDS
-from slicewright.views.pods import PODS, Pod
 
 if TYPE_CHECKING:
     from slicewright.controller.metrics import Metrics
@@ -131,19 +130,11 @@ class _Operator:
     async def _work_when_elected(self) -> None:
         from slicewright.kube.leader import Elector
 
-        elector, cache = Elector(self._kube, self._options.lease_namespace), self._cache
+        elector = Elector(self._kube, self._options.lease_namespace)
         self._kube.may_write = elector.leads
-
-        def forget_pod(_: str, old: Pod | None, new: Pod | None) -> None:
-            # The leader accounts for deleted pods. A standby that kept them would count them again.
-            if old and not new:
-                cache.owners.forget(old.owner)
-
-        cache[PODS].listeners.append(forget_pod)
         await self._sync()
         try:
             await elector.acquire()
-            cache[PODS].listeners.remove(forget_pod)
             async with asyncio.TaskGroup() as group:
                 work = group.create_task(self._work())
                 await elector.keep()

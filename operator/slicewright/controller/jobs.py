@@ -5,12 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import JobStatus, Outcome, Phase
 from slicewright.cache.cluster import ClusterCache
+from slicewright.controller.dry_runs import DryRuns
 from slicewright.controller.events import Event, Events
+from slicewright.controller.live_reads import read_children, read_jobs_and_events
 from slicewright.controller.unmanaged_pods import READ_EVERY, UnmanagedPods
 from slicewright.controller.work_queue import WorkQueue
 from slicewright.controller.writes import apply, put_status
@@ -18,10 +21,11 @@ from slicewright.core.job.errors import PassError, with_error
 from slicewright.core.job.lifecycle import Step, advance
 from slicewright.kube.connection import Kube, NotLeader
 from slicewright.kube.wire import FAILURES, ApiError, decode
-from slicewright.util.objects import Json
+from slicewright.util.objects import Json, version_of
+from slicewright.views.history import History
 from slicewright.views.job import JOBS, Job, encode_status
 from slicewright.views.jobsets import JOBSETS
-from slicewright.views.pods import PODS
+from slicewright.views.nodes import NAMESPACES
 from slicewright.views.watched import UnreadableObject
 
 _REFUSALS_BEFORE_SHOWN = 6  # the back-off has then lasted about 12 s
@@ -32,9 +36,17 @@ _NO_WARNING = (
 )
 
 
+class _Inputs(NamedTuple):
+    """A create that was refused is tried again at once if one of these changes."""
+
+    uid: str
+    generation: int
+    namespace_labels: str
+
+
 @dataclass(frozen=True)
 class _Refused:
-    job: tuple[str, int]  # uid and generation
+    tried: _Inputs
     why: Refusal
     wait: float
     until: float
@@ -46,6 +58,7 @@ class JobReconciler:
         self._refused: dict[str, _Refused] = {}
         self._errors: dict[str, PassError] = {}  # those that jobs show, until one of their passes succeeds
         self._unmanaged = UnmanagedPods(kube, cache)
+        self._dry_runs = DryRuns(kube)
         self.queue = WorkQueue(self._reconcile)
         self.ask_zones: Callable[[str], None] = lambda _: None
         self.observers: list[Callable[[Job, JobStatus, JobStatus], None]] = []  # told each status: before and after
@@ -72,15 +85,18 @@ class JobReconciler:
                 self._post(job, Reason.RECONCILE_FAILED, message, warning=True)
 
     async def _pass(self, key: str) -> None:
-        cache = self._cache
-        step = self._decide(key, read_live=False)
-        if step and step[1].needs_live_read:
-            await self._read_live(step[0])
-            step = self._decide(key, read_live=True)
+        cache, read_live, history = self._cache, False, None
+        step = self._decide(key)
+        for _ in range(2):  # a live read may show that the history is needed too
+            if step and step[1].needs_live_read:
+                await read_children(step[0], self._kube, cache)
+                history = await read_jobs_and_events(step[0], self._kube, cache) if step[1].needs_history else None
+                read_live = True
+                step = self._decide(key, read_live=True, history=history)
         if step and step[1].ask_hosts:
             await self._unmanaged.read(step[1].ask_hosts)
             self.queue.wake_in(key, READ_EVERY)
-            step = self._decide(key, read_live=False)
+            step = self._decide(key, read_live=read_live, history=history)
         if not step:
             self._refused.pop(key, None)
             self.queue.forget(key)
@@ -98,57 +114,68 @@ class JobReconciler:
             await self._launch(job, decided)
             return
         jobset_version = cache[JOBSETS].versions.get(f"{job.namespace}/{decided.delete.name}") if decided.delete else 0
+        job, unmarked = await self._mark_ended(job, decided.ended)
+        if cache[JOBS].views.get(key) is not job:
+            self.queue.wake(key)
+            return
         if not await self._write_status(job, decided.status):
             return
-        if decided.accounted:
-            cache.owners.mark_accounted(job.uid)
-        ongoing = decided.status.attempts and not decided.status.attempts[-1].outcome
-        cache.owners.forget(job.uid, keep=(decided.status.job_set, decided.status.record.restarts) if ongoing else None)
         if decided.wake_at is not None:
             self.queue.wake_in(key, decided.wake_at - time.time())
+        for write in decided.upkeep:
+            await apply(write, self._kube, cache)
         if decided.delete:
             await self._delete_jobset(job, decided.delete.name, jobset_version or 0)
         for pod in decided.force_delete:
             await self._kube.delete(
                 kinds.POD, job.namespace, pod.name, gracePeriodSeconds=0, preconditions={"uid": pod.uid}
             )
-        for write in decided.upkeep:
-            await apply(write, self._kube, cache)
+        if unmarked:
+            raise unmarked
+
+    async def _mark_ended(self, job: Job, ended: str) -> tuple[Job, ApiError | None]:
+        """Writes the annotation first, so that no backup shows the end without it. A refusal holds up nothing else."""
+        store = self._cache[JOBS]
+        if ended == job.ended:
+            return job, None
+        metadata = {"resourceVersion": str(store.versions[job.key]), "annotations": {labels.ENDED: ended or None}}
+        try:
+            reply = await self._kube.patch(kinds.JOB, job.namespace, job.name, {"metadata": metadata})
+        except ApiError as error:
+            return job, error
+        store.set(job.key, marked := replace(job, ended=ended), version_of(reply))
+        return marked, None
 
     def _wake_at_low_priority(self, keys: list[str]) -> None:
         for key in keys:
             self.queue.wake(key, urgent=False)
 
-    def _decide(self, key: str, *, read_live: bool) -> tuple[Job, Step] | None:
+    def _decide(self, key: str, *, read_live: bool = False, history: History | None = None) -> tuple[Job, Step] | None:
         job = self._cache[JOBS].views.get(key)
         if not job or job.deleting:
             return None
         if found := self._cache[JOBS].unreadable.get(key):
             raise UnreadableObject(found)
         refused, now = self._refused.get(key), time.time()
-        why = refused.why if refused and refused.job == (job.uid, job.generation) and now < refused.until else None
+        why = refused.why if refused and refused.tried == self._inputs(job) and now < refused.until else None
         if refused and why:
             self.queue.wake_in(key, refused.until - now)
-        return job, advance(job, self._cache.owners.of(job, read_live=read_live), self._cache.snapshot(), now, why)
+        children = self._cache.owners.of(job, read_live=read_live, history=history)
+        return job, advance(job, children, self._cache.snapshot(), now, why)
 
-    async def _read_live(self, job: Job) -> None:
-        """Reads the job's JobSets and pods from the API server, since the watches may be behind."""
-        owners = self._cache.owners
-        for kind, index in ((JOBSETS, owners.jobsets_of), (PODS, owners.pods_of)):
-            store, present, version = self._cache.stores[kind], [], 0
-            async for page in self._kube.pages(
-                kind.resource, job.namespace, f"{kind.labels},{labels.JOB_UID}={job.uid}"
-            ):
-                present += store.put_all(page["items"])
-                version = int(page["metadata"]["resourceVersion"])
-            store.sweep((key for key in index[job.uid] if key.startswith(job.namespace + "/")), present, version)
+    def _inputs(self, job: Job) -> _Inputs:
+        return _Inputs(job.uid, job.generation, repr(self._cache[NAMESPACES].views.get(job.namespace)))
 
     async def _launch(self, job: Job, step: Step) -> None:
         *before, last = step.launch
         assert last.body
-        spec = job.spec
+        spec, inputs = job.spec, self._inputs(job)
         self.queue.note_burst()
         try:
+            fresh = bool(step.status.attempts) and step.status.attempts[-1].reason == Reason.PODS_NOT_CREATED
+            if refusal := await self._dry_runs.refusal(last.body, inputs.namespace_labels, fresh=fresh):
+                self._refuse(job, inputs, refusal)
+                return
             for write in before:
                 await apply(write, self._kube, self._cache)
             # Only what the user wrote free-form can hold a misspelt field.
@@ -159,20 +186,18 @@ class JobReconciler:
             self.queue.wake(job.key, urgent=False)
         except ApiError as error:
             if error.status == 409:
-                await self._read_live(job)
-            if not self._cache.owners.of(job).jobset:
-                self._refuse(job, error)
+                await read_children(job, self._kube, self._cache)
             self.queue.wake(job.key)
+            if not self._cache.owners.of(job).jobset:
+                problem = f"The API server refuses the job's objects: {error.message.removesuffix('.')}."
+                remedy = "Correct the job or the cluster; it is tried again at least once a minute."
+                self._refuse(job, inputs, Refusal(Reason.CREATE_REFUSED, problem, remedy))
 
-    def _refuse(self, job: Job, error: ApiError) -> None:
+    def _refuse(self, job: Job, inputs: _Inputs, why: Refusal) -> None:
         old = self._refused.get(job.key)
-        wait = min(old.wait * 2, 60) if old and old.job == (job.uid, job.generation) else 1
-        why = Refusal(
-            Reason.CREATE_REFUSED,
-            f"The API server refuses the job's objects: {error.message.removesuffix('.')}.",
-            "Correct the job or the cluster; it is tried again at least once a minute.",
-        )
-        self._refused[job.key] = _Refused((job.uid, job.generation), why, wait, time.time() + wait)
+        wait = min(old.wait * 2, 60) if old and old.tried == inputs else 1
+        self._refused[job.key] = _Refused(inputs, why, wait, time.time() + wait)
+        self.queue.wake(job.key)
 
     async def _write_status(self, job: Job, status: JobStatus) -> bool:
         """Returns whether the status that is now stored is this one."""

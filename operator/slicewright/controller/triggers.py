@@ -19,7 +19,6 @@ _SETTLED = (Phase.SUCCEEDED, Phase.FAILED, Phase.SUSPENDED, Phase.RUNNING)
 class Triggers:
     def __init__(self, cache: ClusterCache, queue: WorkQueue) -> None:
         self._cache, self._pending, self._queue = cache, cache.usage.pending, queue
-        self._keys: dict[str, str] = {}  # job keys, by uid
         self._waiting: dict[str, dict[str, None]] = {}  # by namespace: jobs that a change in the cluster may help
         cache[JOBS].listeners.append(self._on_job)
         cache[JOBSETS].listeners.append(self._on_jobset)
@@ -50,21 +49,16 @@ class Triggers:
         for key in self._pending.affected_by(offering):
             self._queue.wake(key, urgent=False)
 
-    def _wake(self, owner: str, *, urgent: bool = True) -> None:
-        if key := self._keys.get(owner):
+    def _wake(self, key: str, *, urgent: bool = True) -> None:
+        if key in self._cache[JOBS].views:
             self._queue.wake(key, urgent=urgent)
 
     def _on_job(self, key: str, old: Job | None, new: Job | None, *, urgent: bool = True) -> None:
-        if old and (not new or new.uid != old.uid):
-            del self._keys[old.uid]
-            self._cache.owners.forget(old.uid)
         namespace = key.partition("/")[0]
         if new and new.progress().phase not in _SETTLED:
             self._waiting.setdefault(namespace, {})[key] = None
         elif (keys := self._waiting.get(namespace)) and keys.pop(key, True) is None and not keys:
             del self._waiting[namespace]
-        if new:
-            self._keys[new.uid] = key
         edited = (
             not old or not new or (old.uid, old.generation, old.deleting) != (new.uid, new.generation, new.deleting)
         )
@@ -72,16 +66,16 @@ class Triggers:
 
     def _on_unreadable(self, old: Unreadable | None, new: Unreadable | None) -> None:
         for found in filter(None, (old, new)):
-            self._wake(self._cache.owners.job_uid_of(found))
+            self._wake(self._cache.owners.job_key_of(found))
 
-    def _on_jobset(self, _: str, old: JobSet | None, new: JobSet | None) -> None:
+    def _on_jobset(self, key: str, old: JobSet | None, new: JobSet | None) -> None:
         if jobset := new or old:
-            self._wake(jobset.owner, urgent=bool(old))
+            self._wake(f"{key.partition('/')[0]}/{jobset.job}", urgent=bool(old))
 
     def _on_workload(self, _: str, old: Workload | None, new: Workload | None) -> None:
         before, after = old.usage if old else {}, new.usage if new else {}
         if workload := new or old:
-            self._wake(self._cache.owners.owner_of.get(workload.jobset, ""), urgent=bool(before or after))
+            self._wake(self._cache.owners.job_of.get(workload.jobset, ""), urgent=bool(before or after))
         if before != after:
             self._wake_queues_of(set(before) | set(after))
 
@@ -97,9 +91,9 @@ class Triggers:
         pod = new or old
         if not pod:
             return
-        if key := self._keys.get(pod.owner):
+        if (key := pod.job_key) in self._cache[JOBS].views:
             # A gang's pods change together, and one pass over all of them is enough.
-            self._queue.wake_in(key, min(0.02 + self._cache.owners.pods_of.size(pod.owner) / 1000, 0.5))
+            self._queue.wake_in(key, min(0.02 + self._cache.owners.pods_of.size(key) / 1000, 0.5))
         if pod.node and (bool(old and old.node and old.live) != bool(new and new.node and new.live)):
             snapshot = self._cache.snapshot()
             offering_of = snapshot.memo.get(
@@ -111,9 +105,9 @@ class Triggers:
             self._wake_queue(offering_of.get(pod.node, ""))
 
     def _on_warning_event(self, _: str, _old: WarningEvent | None, new: WarningEvent | None) -> None:
-        if new and (jobset := self._cache[JOBSETS].views.get(new.jobset)) and (key := self._keys.get(jobset.owner)):
-            self._queue.wake_in(key, 0.1)
+        if new and (jobset := self._cache[JOBSETS].views.get(new.jobset)):
+            self._queue.wake_in(self._cache.owners.job_of[jobset.uid], 0.1)
 
     def _on_node(self, name: str, _old: Node | None, _new: Node | None) -> None:
         for key in self._cache.owners.pods_on[name]:
-            self._wake(self._cache[PODS].views[key].owner)
+            self._wake(self._cache[PODS].views[key].job_key)

@@ -49,7 +49,8 @@ class UnmanagedPods:
                 # A first reading often comes just before Kueue acts by itself.
                 requeue |= old is not None and not (old.requeued and old.pods <= uids)
                 self._readings[node] = _Reading(now, uids, requeued=old is not None)
-                usage.set_unmanaged(node, sum(map(accelerator_chips, pods)))
+                stopping = sum("deletionTimestamp" in pod["metadata"] for pod in pods)
+                usage.set_unmanaged(node, sum(map(accelerator_chips, pods)), stopping)
             if requeue:
                 await apply(Write.create(kinds.FLAVOR, requeue_trigger()), self._kube, self._cache)
 

@@ -15,7 +15,7 @@ async def apply(write: Write, kube: Kube, cache: ClusterCache) -> None:
     store = cache.store_for(write.resource.kind)
     key = f"{write.namespace}/{write.name}".lstrip("/")
     # The uid keeps us off an object that someone has made under the same name since we looked.
-    uid = getattr(store.views.get(key), "uid", "") if store else ""
+    uid = getattr(store.views.get(key), "uid", "") if store else write.uid
     same = {"uid": uid} if uid else {}
     result: Json | None
     if write.body:
@@ -29,10 +29,11 @@ async def apply(write: Write, kube: Kube, cache: ClusterCache) -> None:
                 raise
     elif write.patch:
         patch = write.patch | {"metadata": write.patch.get("metadata", {}) | same}
-        result = await kube.patch(write.resource, write.namespace, write.name, patch)
+        result = await kube.patch(write.resource, write.namespace, write.name, patch, strategic=write.strategic)
     else:
         version = store.versions.get(key, 0) if store else 0
-        result = await kube.delete(write.resource, write.namespace, write.name, preconditions=same)
+        policy = {"propagationPolicy": "Foreground"} if write.cascade else {}
+        result = await kube.delete(write.resource, write.namespace, write.name, preconditions=same, **policy)
         if store and not result:
             store.drop(key, version)
     if store and result:

@@ -19,6 +19,7 @@ from slicewright.views.kueue import CHECKS, CLUSTER_QUEUES, FLAVORS
 from slicewright.views.nodes import NODES
 
 OLDEST = {"Kueue": (0, 17), "JobSet": (0, 11)}
+_LOSE_NEW_JOBSETS = ((0, 16, 6), (0, 16, 7), (0, 17, 1), (0, 17, 2))
 _SLOW_SECONDS = 30
 
 
@@ -84,14 +85,14 @@ def _controller(name: str, facts: Facts) -> Iterator[Finding]:
     kind = CLUSTER_QUEUES if name == "Kueue" else JOBSETS
     api, deployment = kind.resource.api_version, facts.deployments.get(name)
     install = f"Install {name} {'.'.join(map(str, OLDEST[name]))} or later."
-    images = deployment.images if deployment else ()
-    version = next((found for image in images if (found := re.search(r":v?((\d+)\.(\d+)\.\d+)", image))), None)
+    version = deployment.version if deployment else ()
+    shown = ".".join(map(str, version))
     if unknown := _unknown(name, facts, *(facts.unread if not facts.snapshot.has(kind) else ())):
         yield unknown
     elif not facts.snapshot.has(kind):
         yield Finding(Level.ERROR, name, f"The cluster does not serve {api}.", install)
-    elif version and (int(version[2]), int(version[3])) < OLDEST[name]:
-        yield Finding(Level.ERROR, name, f"Version {version[1]} is too old.", install)
+    elif version and version < OLDEST[name]:
+        yield Finding(Level.ERROR, name, f"Version {shown} is too old.", install)
     elif down := _down(name, deployment):
         yield down
     elif name in facts.webhook_errors:
@@ -99,7 +100,7 @@ def _controller(name: str, facts: Facts) -> Iterator[Finding]:
             Level.ERROR, name, f"It does not answer: {facts.webhook_errors[name]}", f"Check that {name} is running."
         )
     elif version:
-        yield Finding(Level.OK, name, f"Version {version[1]} serves {api}.")
+        yield Finding(Level.OK, name, f"Version {shown} serves {api}.")
     else:
         yield Finding(Level.OK, name, f"It serves {api}. No image tag tells its version.")
 
@@ -127,6 +128,15 @@ def _kueue_settings(facts: Facts) -> Iterator[Finding]:
     if config.blocks_admission:
         problem = "It starts one job at a time, so a slow scale-up holds up every queue."
         faults.append(Finding(Level.WARNING, "Kueue", problem, f"Turn waitForPodsReady.blockAdmission off {edit}"))
+    if deployment.version >= (0, 19) and not config.sets_ready_timeout:
+        problem = "It takes the hardware from a job whose pods are not all ready for 30 minutes, as in a stock-out."
+        faults.append(Finding(Level.WARNING, "Kueue", problem, f"Set a longer waitForPodsReady.timeout {edit}"))
+    gate = "FinishOrphanedWorkloads"
+    gate_is_on = config.finishes_orphans and not any(f"{gate}=false" in arg for arg in deployment.args)
+    if deployment.version in _LOSE_NEW_JOBSETS and gate_is_on:
+        problem = "This version can lose track of a new JobSet, whose job then has to queue again."
+        fix = f"Upgrade to 0.17.3 or later, or set the feature gate {gate}=false {edit}"
+        faults.append(Finding(Level.WARNING, "Kueue", problem, fix))
     yield from faults or [Finding(Level.OK, "Kueue", "Its settings suit Slicewright.")]
 
 

@@ -133,15 +133,19 @@ class Kube:
     async def serves(self, resource: Resource) -> bool:
         return await serves(self, resource.path())
 
-    async def create(self, resource: Resource, body: Json, *, strict: bool = False, brief: bool = False) -> Json:
+    async def create(
+        self, resource: Resource, body: Json, *, strict: bool = False, brief: bool = False, dry_run: bool = False
+    ) -> Json:
         """`strict` refuses unknown fields, which takes the server longer. `brief` returns only the metadata."""
-        query = {"fieldValidation": "Strict" if strict else "Ignore"}
+        query = {"fieldValidation": "Strict" if strict else "Ignore", "dryRun": "All" if dry_run else ""}
         headers = {"Accept": _METADATA_ONLY} if brief else None
         path = resource.path(body["metadata"].get("namespace", ""))
         return await self.request("POST", path, body, query=query, headers=headers)
 
-    async def patch(self, resource: Resource, namespace: str, name: str, patch: Json) -> Json:
-        headers = {"Content-Type": "application/merge-patch+json"}
+    async def patch(
+        self, resource: Resource, namespace: str, name: str, patch: Json, *, strategic: bool = False
+    ) -> Json:
+        headers = {"Content-Type": f"application/{'strategic-' if strategic else ''}merge-patch+json"}
         return await self.request("PATCH", resource.path(namespace, name), patch, headers=headers)
 
     async def delete(self, resource: Resource, namespace: str, name: str, **options: object) -> Json | None:

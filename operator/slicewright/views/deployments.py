@@ -1,5 +1,6 @@
 """Views of the controllers' Deployments, the operator's Lease and Kueue's configuration, which `doctor` examines."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ class Deployment:
     args: tuple[str, ...] = ()
     config_maps: tuple[str, ...] = ()
     ready: int = 0
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """Returns the version in its image's tag, or nothing."""
+        found = next(filter(None, (re.search(r":v?(\d+)\.(\d+)\.(\d+)", image) for image in self.images)), None)
+        return tuple(map(int, found.groups())) if found else ()
 
 
 def read_deployment(obj: Json) -> Deployment | None:
@@ -58,6 +65,8 @@ class KueueConfig(NamedTuple):
     topology_aware: bool
     deletes_deactivated: bool
     blocks_admission: bool
+    sets_ready_timeout: bool = False
+    finishes_orphans: bool = True
 
 
 def read_kueue_config(config_map: Json) -> KueueConfig | None:
@@ -75,6 +84,8 @@ def read_kueue_config(config_map: Json) -> KueueConfig | None:
         topology_aware=_setting(config, "featureGates", "TopologyAwareScheduling") is not False,
         deletes_deactivated=bool(_setting(config, "objectRetentionPolicies", "workloads", "afterDeactivatedByKueue")),
         blocks_admission=bool(_setting(config, "waitForPodsReady", "blockAdmission")),
+        sets_ready_timeout=bool(_setting(config, "waitForPodsReady", "timeout")),
+        finishes_orphans=_setting(config, "featureGates", "FinishOrphanedWorkloads") is not False,
     )
 
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import orjson
 from pydantic import ValidationError
 
-from slicewright.api import kinds
+from slicewright.api import kinds, labels
 from slicewright.api.spec import JobSpec
 from slicewright.api.status import JobStatus
+from slicewright.api.versions import versions
 from slicewright.util.objects import Json, digest, key_of
 from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
@@ -29,6 +30,10 @@ class Parsed:
     place: str
     problem: str = ""  # why the spec cannot be read; `spec` is then a blank
 
+    def versions_as_spelled(self) -> tuple[str, str]:
+        """Returns the hashes that release 0.1.0 stored for this spec."""
+        return (self.work, self.place) if self.problem else versions(self.spec.dump())
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Job:
@@ -40,6 +45,7 @@ class Job:
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     owner: str = ""  # the uid of its controller, such as a schedule
+    ended: str = ""  # the annotation that says how its run ended
     deleting: bool
     spec_json: bytes
     status_json: bytes
@@ -164,6 +170,7 @@ def read_job(obj: Json) -> Job:
             key: value for key, value in (meta.get("annotations") or {}).items() if key.startswith("provreq.kueue.")
         },
         owner=next((each["uid"] for each in meta.get("ownerReferences") or () if each.get("controller")), ""),
+        ended=(meta.get("annotations") or {}).get(labels.ENDED, ""),
         deleting="deletionTimestamp" in meta,
         spec_json=_encode(obj.get("spec") or {}),
         status_json=encode_status(obj.get("status") or {}),

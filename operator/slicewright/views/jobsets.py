@@ -21,7 +21,9 @@ class JobSet:
     job: str = ""  # the job's name
     spec_json: str  # kept as text, which is a quarter of its size as objects
     created: float
+    controller: str = ""  # the uid in its owner reference, which a restore from backup drops or changes
     priority: str = ""
+    asked_priority: str = ""  # the job's own request, since a webhook may add a priority too
     suspended: bool = True
     deleting: bool = False
     restarts: int = 0
@@ -56,6 +58,8 @@ def read_jobset(obj: Json) -> JobSet | None:
         spec_json=intern(spec_json),
         created=seconds(meta["creationTimestamp"]),
         priority=meta["labels"].get(labels.PRIORITY_CLASS, ""),
+        asked_priority=meta["annotations"].get(labels.PRIORITY, ""),
+        controller=intern(next((each["uid"] for each in meta.get("ownerReferences") or ()), "")),
         suspended=bool(obj["spec"].get("suspend")),
         deleting="deletionTimestamp" in meta,
         restarts=status.get("restarts", 0),

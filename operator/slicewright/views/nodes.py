@@ -10,6 +10,7 @@ from slicewright.api import kinds, labels
 from slicewright.util.objects import Json, conditions, holds
 from slicewright.util.quantities import quantity
 from slicewright.util.selectors import Taint
+from slicewright.util.times import seconds
 from slicewright.views.watched import WatchedKind
 
 _LIFECYCLE_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "cloud.google.com/impending-node")
@@ -24,6 +25,7 @@ class Node:
     allocatable: Mapping[str, float]
     installed: int = 0  # the number of chips, including broken ones
     ready: bool = True
+    unready_since: float = 0  # 0 if it is ready, or if only a taint says that it is not
     cordoned: bool = False
 
     @property
@@ -61,14 +63,16 @@ def read_node(obj: Json) -> Node:
     spec, status = obj.get("spec") or {}, obj.get("status") or {}
     taints = read_taints(spec.get("taints"))
     lasting = tuple(taint for taint in taints if not taint.key.startswith(_LIFECYCLE_TAINTS))
-    capacity = status.get("capacity") or {}
+    capacity, found = status.get("capacity") or {}, conditions(obj)
+    ready = holds(found, "Ready")
     return Node(
         name=obj["metadata"]["name"],
         labels={intern(key): intern(value) for key, value in (obj["metadata"].get("labels") or {}).items()},
         taints=lasting,
         allocatable=_allocatable(tuple((status.get("allocatable") or {}).items())),
         installed=int(max(quantity(capacity.get(name, 0)) for name in (labels.TPU_RESOURCE, labels.GPU_RESOURCE))),
-        ready=holds(conditions(obj), "Ready") and not any(taint.key in _LOST_TAINTS for taint in taints),
+        ready=ready and not any(taint.key in _LOST_TAINTS for taint in taints),
+        unready_since=0 if ready else seconds(found.get("Ready", {}).get("lastTransitionTime")),
         cordoned=bool(spec.get("unschedulable")) or len(lasting) < len(taints),
     )
 

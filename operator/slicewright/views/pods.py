@@ -1,18 +1,23 @@
 """The view of a job's pod, and helpers that count the chips that a pod requests."""
 
 import math
+import re
 from dataclasses import dataclass
 from sys import intern
+from typing import NamedTuple
 
 from slicewright.api import kinds, labels
-from slicewright.api.names import MAIN, WORKER
+from slicewright.api.names import HEAD, WORKER
 from slicewright.util.objects import Json, conditions, holds
 from slicewright.util.quantities import quantity
 from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
+from slicewright.views.containers import Exit, Waiting, read_containers
+from slicewright.views.pod_ends import LOST, End, NodeFault, read_ending
 from slicewright.views.watched import WatchedKind
 
 CHIP_RESOURCES = (labels.TPU_RESOURCE, labels.GPU_RESOURCE, "cpu")
+_POD_NAME = re.compile(rf"-({WORKER}|{HEAD})-(\d+)-(\d+)-\w+$")
 
 
 def chips_among(resources: Json) -> int:
@@ -31,13 +36,21 @@ def pod_chips(pod: Json) -> int:
     return chips_among({name: sum(quantity(each.get(name, 0)) for each in requests) for name in set().union(*requests)})
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Exit:
-    container: str
-    code: int
-    reason: str = ""
-    message: str = ""
-    at: float = 0
+class Rank(NamedTuple):
+    """A place in a JobSet, which one pod after another may fill."""
+
+    role: str
+    slice: int
+    host: int
+
+
+_FIRST = Rank(WORKER, 0, 0)
+
+
+def rank_in(name: str) -> Rank | None:
+    """Returns the rank of the pod with this name, which may no longer exist."""
+    found = _POD_NAME.search(name)
+    return Rank(intern(found[1]), int(found[2]), int(found[3])) if found else None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -45,37 +58,58 @@ class Pod:
     name: str
     namespace: str = ""
     uid: str = ""
+    job: str = ""  # the job's name
     owner: str = ""  # the job's uid
     jobset: str = ""
     restart: int = 0
-    group: str = ""  # the child Job: one slice
-    role: str = WORKER
+    rank: Rank = _FIRST
+    created: float = 0
+    in_job: bool = True  # a Job of the JobSet controls it
+    kept: bool = False  # the AcceleratorJob owns it too, so that it outlasts its JobSet
     node: str = ""
     assigned_host: str = ""  # the host name that Kueue chose
+    gates: tuple[str, ...] = ()  # its scheduling gates
     chips: int = 0
     phase: str = "Running"
-    deleted: float = 0  # when its deletion was asked for
-    disruption: str = ""  # the reason on DisruptionTarget
+    unschedulable: str = ""
+    prepared: bool = False  # its volumes and its sandbox are ready
+    initializing: str = ""  # the init container that the others wait for
+    waiting: Waiting | None = None
+    end: End | None = None
+    ended_at: float = 0
+    # The version at which a watch showed the end, or 0. The order in which pods end tells a cause from its effects.
+    end_version: int = 0
+    exit: Exit | None = None  # the failure of the program or of an init container
+    helper_exit: Exit | None = None
+    lingering: bool = False  # the program has ended, and a plain sidecar keeps the pod alive
+    stop_requested: bool = False  # Slicewright has asked the kubelet to stop that sidecar
+    deleted: float = 0  # about when its deletion was asked for
+    deleted_at: float = 0  # exactly when, or 0 if the pod no longer shows that
+    disruption: str = ""  # the reason on DisruptionTarget, or on a condition like it
+    fault: NodeFault | None = None
     reason: str = ""  # the kubelet's, with its message, for a pod that it rejected or evicted
     message: str = ""
-    unschedulable: str = ""
-    waiting: tuple[str, str, str] | None = None  # a container's reason, image and message
-    exit: Exit | None = None  # the first container to fail
-    main_done: bool = False
-    # These are set as watch events arrive, since the order in which pods end tells a cause from its effects.
-    failed_version: int = 0
-    deleted_version: int = 0
-    interrupted: bool = False  # told to stop while it worked, so exit code 0 does not mean that it finished
-    accounted: bool = False  # it belongs to an attempt that has been accounted for
-
-    @property
-    def stopped(self) -> bool:
-        """Returns whether the pod has failed, or has been told to stop by a deletion or a disruption."""
-        return bool(self.deleted or self.disruption) or self.phase == "Failed"
 
     @property
     def live(self) -> bool:
         return self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def finished(self) -> bool:
+        return self.end == End.FINISHED
+
+    @property
+    def only_marked(self) -> bool:
+        """Returns whether an eviction has been announced and not begun, so that it may yet be called off."""
+        return self.end == End.STOPPED and self.live and not (self.deleted or self.fault)
+
+    @property
+    def lost_sidecar(self) -> bool:
+        return self.helper_exit is not None and self.helper_exit.reason in LOST
+
+    @property
+    def job_key(self) -> str:
+        return f"{self.namespace}/{self.job}"
 
 
 def read_pod(obj: Json) -> Pod | None:
@@ -83,51 +117,41 @@ def read_pod(obj: Json) -> Pod | None:
     pod_labels, found = meta.get("labels") or {}, conditions(obj)
     if labels.JOB_UID not in pod_labels or not pod_labels.get(labels.RESTART, "").isdecimal():
         return None
-    sidecars = {each["name"] for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"}
-    exits, waiting, main_done = [], None, False
-    for container in (status.get("initContainerStatuses") or []) + (status.get("containerStatuses") or []):
-        state = container.get("state") or {}
-        if (end := state.get("terminated")) and container["name"] not in sidecars:
-            main_done |= container["name"] == MAIN
-            if end["exitCode"]:
-                exits.append(_exit(container["name"], end))
-        elif (wait := state.get("waiting")) and wait.get("reason") not in ("ContainerCreating", "PodInitializing"):
-            waiting = waiting or (wait.get("reason", ""), container.get("image", ""), excerpt(wait.get("message", "")))
-    scheduled = found.get("PodScheduled", {})
-    grace = meta.get("deletionGracePeriodSeconds", 0)
+    containers, rank = read_containers(spec, status), rank_in(meta["name"])
+    ending, scheduled = read_ending(obj, containers), found.get("PodScheduled", {})
+    owners = {each["kind"] for each in meta.get("ownerReferences") or ()}
+    phase, grace = intern(status.get("phase", "Pending")), meta.get("deletionGracePeriodSeconds", 0)
     return Pod(
         name=meta["name"],
         namespace=intern(meta["namespace"]),
         uid=meta["uid"],
+        job=intern(pod_labels.get(labels.JOB, "")),
         owner=intern(pod_labels[labels.JOB_UID]),
         jobset=intern(pod_labels.get(labels.JOBSET_NAME, "")),
         restart=int(pod_labels[labels.RESTART]),
-        group=intern(pod_labels.get("batch.kubernetes.io/job-name", "")),
-        role=intern(pod_labels.get(labels.REPLICATED_JOB, "")),
+        rank=rank or _FIRST,
+        created=seconds(meta.get("creationTimestamp")),
+        in_job=kinds.BATCH_JOB.kind in owners and rank is not None,
+        kept=kinds.JOB.kind in owners,
         node=spec.get("nodeName", ""),
         assigned_host=(spec.get("nodeSelector") or {}).get(labels.HOSTNAME, ""),
+        gates=tuple(intern(each["name"]) for each in spec.get("schedulingGates") or ()),
         chips=pod_chips(obj),
-        phase=intern(status.get("phase", "Pending")),
-        deleted=seconds(meta["deletionTimestamp"]) - grace if "deletionTimestamp" in meta else 0,
-        disruption=found["DisruptionTarget"].get("reason", "Evicted") if holds(found, "DisruptionTarget") else "",
-        reason=status.get("reason", ""),
-        message=excerpt(status.get("message", "")),
-        unschedulable=intern(excerpt(scheduled.get("message", "")))
+        phase=phase,
+        unschedulable=intern(excerpt(scheduled.get("message", ""), 600))
         if scheduled.get("reason") == "Unschedulable"
         else "",
-        waiting=waiting,
-        exit=min(exits, key=lambda end: end.at, default=None),
-        main_done=main_done,
-    )
-
-
-def _exit(container: str, end: Json) -> Exit:
-    return Exit(
-        container=container,
-        code=end["exitCode"],
-        reason=end.get("reason", ""),
-        message=excerpt(end.get("message", "")[-400:], 400),  # the last lines say the most
-        at=seconds(end.get("finishedAt")),
+        prepared=containers.begun or holds(found, "PodReadyToStartContainers"),
+        initializing=containers.initializing if phase == "Pending" else "",
+        waiting=containers.waiting,
+        ended_at=containers.ended_at,
+        exit=containers.exit,
+        helper_exit=containers.helper_exit,
+        lingering=containers.lingering and phase in ("Pending", "Running"),
+        stop_requested=labels.STOPPED in (meta.get("annotations") or ()),
+        deleted=seconds(meta["deletionTimestamp"]) - grace if "deletionTimestamp" in meta else 0,
+        message=excerpt(status.get("message", "")) if ending.reason else "",
+        **ending._asdict(),
     )
 
 

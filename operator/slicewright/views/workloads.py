@@ -25,11 +25,13 @@ class Workload:
     pending: str = ""  # Kueue's message on why no quota is reserved
     checks: tuple[tuple[str, str], ...] = ()  # name and message of those not ready
     admitted: bool = False
+    admitted_at: float = 0
     evicted: bool = False
     evictions: int = 0
     eviction: str = ""  # the reason for the last one
     active: bool = True
     refused: str = ""  # why Kueue will not go on with it
+    abandoned: bool = False  # Kueue has finished it because it did not find its JobSet
 
 
 def _hosts(assignment: Json) -> Iterator[str]:
@@ -64,11 +66,13 @@ def read_workload(obj: Json) -> Workload:
             if usage and check["state"] != "Ready"
         ),
         admitted=holds(found, "Admitted"),
+        admitted_at=seconds(found.get("Admitted", {}).get("lastTransitionTime")),
         evicted=evicted,
         evictions=sum(entry["count"] for entry in history),
         eviction=found["Evicted"]["reason"] if evicted else history[-1]["reason"] if history else "",
         active=obj["spec"].get("active", True),
         refused=excerpt(finished["message"]) if finished.get("reason") == "FailedToStart" else "",
+        abandoned=finished.get("reason") == "OwnerNotFound",
     )
 
 

@@ -1,7 +1,9 @@
 """Disruptions restart the gang for free, and failures spend the user's budget."""
 
+from contextlib import suppress
 from datetime import datetime
 
+from slicewright.lab.api import ApiError
 from tests.support.checks import counts, outcomes, pools_of, priority_class, running_pools, wait_status
 from tests.support.objects import A3_HIGH, V6E_2X2, V6E_4X4
 
@@ -23,7 +25,7 @@ def uids(objects):
 
 def fail_peers(cluster, pods):
     for pod in pods:
-        if cluster.find("Pod", name(pod)):
+        with suppress(ApiError):  # its Job may have deleted it
             cluster.faults.end_pod(name(pod), 1)
 
 

@@ -26,7 +26,7 @@ def test_a_stock_out_frees_the_partial_slice_and_falls_back(cluster):
     fallbacks = [{"capacity": "OnDemand"}]
     cluster.submit("train", accelerator="v6e-16", capacity="Spot", fallbacks=fallbacks)
     cluster.wait_job("train", "Starting", "WaitingForNodes", message="2 of 4 pods placed")
-    cluster.edit("train", fallbackAfterSeconds=2)
+    cluster.patch_status("AcceleratorJob", "train", {"record": {"choiceSince": "2020-01-01T00:00:00Z"}})
     cluster.wait_for(
         lambda: len(cluster.jobsets("train")) <= 1 and cluster.job("train")["status"]["phase"] == "Running"
     )

@@ -53,7 +53,9 @@ def test_jobs_schedules_and_disks_of_a_release_go_on(private_lab, release):
         ),
         what="a pass over everything",
     )
-    cluster.holds(lambda: all(each.path.endswith(("/status", "/events")) for each in cluster.proxy.writes()), 3)
+    # Jobs that have ended get the annotation that says so.
+    harmless = ("/status", "/events", *(f"/{name}" for name, status in jobs.items() if "completionTime" in status))
+    cluster.holds(lambda: all(each.path.endswith(harmless) for each in cluster.proxy.writes()), 3)
     assert not port.metric("reconcile_errors_total")
     present = [obj | {"kind": kind} for kind in KEPT_KINDS for obj in cluster.list(kind)]
     assert identities(present) == identities(obj for obj in objects if obj["kind"] in KEPT_KINDS)

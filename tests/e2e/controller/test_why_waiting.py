@@ -124,10 +124,12 @@ def test_a_missing_secret_is_named_until_it_exists(cluster):
     cluster.wait_job("train", "Running")
 
 
-def test_pods_that_cannot_be_created_are_explained_and_meet_the_deadline(cluster):
-    cluster.add_pools(V6E_2X2)
-    cluster.submit("train", accelerator="v6e-4", serviceAccountName="nobody")
-    cluster.wait_job("train", "Starting", "PodsNotCreated", message='serviceaccount "nobody" not found')
+def test_pods_that_cannot_all_be_created_are_explained_and_meet_the_deadline(cluster):
+    cluster.add_pools(V6E_4X4)
+    cluster.create({"kind": "ResourceQuota", "metadata": {"name": "few"}, "spec": {"hard": {"pods": "1"}}})
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", "few")["status"]["used"])
+    cluster.submit("train", accelerator="v6e-16")
+    cluster.wait_job("train", "Starting", "PodsNotCreated", message="exceeded quota: few")
     cluster.edit("train", startDeadlineSeconds=1)
     cluster.wait_job("train", "Failed", "StartDeadlineExceeded", message="within 1 s")
     cluster.wait_for(lambda: not cluster.list("Workload"))

@@ -4,6 +4,7 @@ import pytest
 
 from slicewright.api import labels
 from slicewright.util.times import stamp
+from slicewright.views.pod_ends import End
 from tests.support.objects import V6E_4X4
 from tests.support.snapshots import NOW
 from tests.unit.scene import Scene, merged
@@ -69,67 +70,54 @@ def first_pod(scene):
     return pod
 
 
-# What happens to a running pod, then the order in which it ended and whether its work was cut short.
+# What happens to a running pod, and how it then counts as having ended.
 ENDS = {
-    "it runs": (lambda scene: scene, [], False),
-    "it fails and is deleted": (lambda scene: scene.exit(0, 1).delete_pod(0), ["failed", "deleted"], False),
-    "it is deleted and fails": (lambda scene: scene.delete_pod(0).exit(0, 143), ["deleted", "failed"], True),
-    "a later change keeps the order": (
-        lambda scene: scene.exit(0, 1).delete_pod(0).exit(0, 2),
-        ["failed", "deleted"],
-        False,
-    ),
-    "it exits cleanly when it is evicted": (lambda scene: scene.evict_pod(0).exit(0, 0), ["deleted"], True),
-    "it finishes and is deleted": (lambda scene: scene.exit(0, 0).delete_pod(0), ["deleted"], False),
-    "it is deleted after another pod has finished": (lambda scene: scene.exit(1, 0).delete_pod(0), ["deleted"], False),
+    "it runs": (lambda scene: scene, None),
+    "it fails and is deleted": (lambda scene: scene.exit(0, 1).delete_pod(0), End.CRASHED),
+    "it is deleted and fails": (lambda scene: scene.delete_pod(0).exit(0, 143), End.STOPPED),
+    "it exits cleanly when it is evicted": (lambda scene: scene.evict_pod(0).exit(0, 0), End.STOPPED),
+    "it finishes and is evicted": (lambda scene: scene.exit(0, 0).evict_pod(0), End.FINISHED),
+    "which a listing cannot show": (lambda scene: scene.exit(0, 0).evict_pod(0).restart_operator(), End.UNCLEAR),
+    "it is deleted after another pod has finished": (lambda scene: scene.exit(1, 0).delete_pod(0), End.STOPPED),
     "another pod takes over its name": (
         lambda scene: scene.delete_pod(0).patch_pod(0, metadata={"uid": "new", "deletionTimestamp": None}),
-        [],
-        False,
+        None,
     ),
 }
 
 
-@pytest.mark.parametrize(("events", "order", "interrupted"), ENDS.values(), ids=list(ENDS))
-def test_the_order_of_a_pods_ends(events, order, interrupted):
-    pod = first_pod(events(Scene().running()))
-    ends = sorted([(pod.failed_version, "failed"), (pod.deleted_version, "deleted")])
-    assert ([name for version, name in ends if version], pod.interrupted) == (order, interrupted)
+@pytest.mark.parametrize(("events", "end"), ENDS.values(), ids=list(ENDS))
+def test_a_pods_first_end_counts(events, end):
+    assert first_pod(events(Scene().running())).end == end
 
 
-def test_a_listing_does_not_tell_when_a_pod_was_deleted():
-    scene = Scene().running()
-    metadata = {"uid": first_pod(scene).uid, "deletionTimestamp": stamp(NOW), "resourceVersion": 2**40}
-    scene.cache.store_for("Pod").put(merged(scene.pods[0], {"metadata": metadata}))
-    assert (first_pod(scene).deleted, first_pod(scene).deleted_version) == (NOW, 0)
-
-
-def test_a_pod_that_vanishes_counts_as_deleted_unless_it_had_failed():
-    scene = Scene().running().exit(1, 1)
-    gone = scene.remove(*scene.pods[:2]).children.gone
-    assert [(pod.phase, bool(pod.deleted)) for pod in gone] == [("Running", True), ("Failed", False)]
-
-
-KEPT = {"this restart": ("-1", 0, 1), "a later restart": ("-1", 1, 0), "another JobSet": ("-2", 0, 0)}
-
-
-@pytest.mark.parametrize(("suffix", "restart", "left"), KEPT.values(), ids=list(KEPT))
-def test_deleted_pods_are_kept_only_for_the_open_attempt(suffix, restart, left):
-    scene = Scene().running()
-    scene.remove(scene.pods[0]).cache.owners.forget(scene.job.uid, keep=(scene.status.job_set[:-2] + suffix, restart))
-    assert len(scene.children.gone) == left
-
-
-def test_pods_that_were_accounted_for_stay_so_and_leave_no_trace():
+def test_only_a_watch_tells_the_order_of_ends():
     scene = Scene().running().delete_pod(0)
-    scene.remove(scene.pods[1]).cache.owners.mark_accounted(scene.job.uid)
-    assert sorted(pod.accounted for pod in scene.children.pods) == [False, False, True]
-    assert first_pod(scene.exit(0, 143)).accounted
-    assert scene.remove(scene.pods[0]).children.gone == ()
+    assert first_pod(scene).end_version
+    assert not first_pod(scene.restart_operator()).end_version
+
+
+def test_a_pod_that_goes_is_remembered_only_if_it_was_seen_to_end():
+    scene = Scene().running().exit(1, 1)
+    assert [pod.end for pod in scene.remove(*scene.pods[:2]).children.gone] == [End.CRASHED]
+
+
+def test_many_restarts_leave_one_pod_for_each_rank():
+    scene = Scene().running()
+    for _ in range(3):
+        scene.stop_pods().create_pods()
+    assert len(scene.children.gone) == 4
 
 
 def test_pods_that_outlive_their_jobset_leave_no_trace():
     scene = Scene().running()
     children = scene.remove(scene.jobset, *scene.pods).children
     assert (children.jobset, children.workload, children.pods, children.gone) == (None, None, (), ())
-    assert scene.cache.owners.owner_of == {}
+    assert scene.cache.owners.job_of == {}
+
+
+def test_a_deleted_job_leaves_only_its_name():
+    scene = Scene().running().crash().settle().collect()
+    owners = scene.remove(scene.raw_job).cache.owners
+    held = {name: getattr(each, "_groups", each) for name, each in vars(owners).items()}
+    assert [name for name, each in held.items() if isinstance(each, dict) and each] == ["_freed_names"]

@@ -95,6 +95,8 @@ FAULTS = {
     ),
     "Kueue deletes JobSets": (lambda: configured(deletes_deactivated=True), "warning Kueue", "afterDeactivatedByKueue"),
     "Kueue admits one at a time": (lambda: configured(blocks_admission=True), "warning Kueue", "blockAdmission off"),
+    "Kueue loses new JobSets": (lambda: deployed("Kueue", images=("x:v0.17.1",)), "warning Kueue", "0.17.3 or later"),
+    "Kueue evicts slow starters": (lambda: deployed("Kueue", images=("x:v0.19.2",)), "warning Kueue", "30 minutes"),
     "its settings may not be read": (
         lambda: {"kueue_config": None, "unread": {"ConfigMap": "forbidden"}},
         "unknown Kueue",

@@ -1,39 +1,38 @@
 """Follows the open attempt through its JobSet, Workload and pods, and accounts for each way it can end.
 
 One fault can show as a JobSet restart, a Kueue eviction and a failed JobSet, in any order. It is counted when the
-first of them is seen. Its pods are then marked as accounted for, so the later signs are not counted again.
+first of them is seen. What the pods show is copied into the status, since they may be gone by the next pass.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from slicewright.api.attempt_spec import AttemptSpec
-from slicewright.api.hardware import Capacity
 from slicewright.api.reasons import Reason
-from slicewright.api.status import Outcome, Phase
-from slicewright.core.job.failures import FailureCause, failure_cause, stuck
+from slicewright.api.status import Attempt, Cause, Outcome, Phase
+from slicewright.core.job.failures import Evidence, lost, stuck
+from slicewright.core.job.gang import Gang, read_gang
 from slicewright.core.job.status import StatusBuilder
 from slicewright.core.job.why_starting import StartDiagnosis, diagnose_start
-from slicewright.core.model.children import Children
+from slicewright.core.model.children import Children, NeedsLiveRead
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.core.placement.placements import NODE_FAILURE_LIMIT
 from slicewright.util.text import count
-from slicewright.util.times import stamp
+from slicewright.util.times import seconds, stamp
 from slicewright.views.jobsets import JobSet
 from slicewright.views.nodes import NODES
+from slicewright.views.pod_ends import End
 from slicewright.views.pods import Pod
 
-_WATCH_LAG_SECONDS = 10.0  # how long the pod watch may take to catch up with a failed JobSet
-_WORKER_LOSS_SECONDS = 120  # a worker lost this long before an elastic job failed may be the cause
+_WATCH_LAG_SECONDS = 10.0  # how long the pod watch may take to catch up with a JobSet that has ended
+_CREATION_SECONDS = 5.0  # a Job that has made no pod for this long may not be going to
+_NOT_READY_IN_TIME = "PodsReadyTimeout"
 _EVICTIONS = {
     "Preempted": (Reason.PREEMPTED, "Kueue preempted the job for another."),
     "NodeFailures": (Reason.NODE_LOST, "Kueue took the job off a node that failed."),
-    "PodsReadyTimeout": (Reason.EVICTED, "Kueue evicted the job, as its pods were not ready in time."),
+    _NOT_READY_IN_TIME: (Reason.EVICTED, "Kueue evicted the job, as its pods were not ready in time."),
 }
-
-
-class NeedsLiveRead(Exception):
-    """Raised when the cache may be stale and the decision is too risky to make without reading the API server."""
+RUN_AGAIN = "To run the job again, delete it and apply it again."
 
 
 @dataclass
@@ -43,187 +42,245 @@ class AttemptTracker:
     snapshot: Snapshot
     jobset: JobSet
     spec: AttemptSpec
-    accounted: bool = False  # the pods that have stopped so far have been accounted for
-    pods: list[Pod] = field(default_factory=list)  # `pods` and `cause` are set once the attempt is admitted
-    cause: FailureCause | None = None
+    cause: Cause | None = None  # why the attempt is ending, if it is
+    gang: Gang = field(init=False)
 
     def account(self) -> None:
         """Records what has happened since the last pass. The attempt may end, and a new one may begin."""
-        for step in (self._restarts, self._evictions, self._ends, self._refusals, self._progress):
-            if self.builder.open:
+        finished_before = bool(self.builder.bookkeeping.finished)
+        self._read_gang()
+        for step in (self._restarts, lambda: self._evictions(finished_before), self._ends, self._refusals):
+            if self.builder.open and not self.gang.complete:
                 step()
+        if self.builder.open:
+            self._progress()
+        if self.builder.open and self.gang.complete:
+            self._succeed()
 
     @property
     def stopping(self) -> bool:
-        return bool(self.cause or self.jobset.result) or not self.admitted
-
-    @cached_property
-    def start(self) -> StartDiagnosis:
-        """Explains why some pods of an admitted attempt are not running."""
-        offering = self.spec.resolved.offering
-        supply = self.snapshot.inventory.supplies.get(offering)
-        hosts_chosen = supply is not None and not supply.creates_nodes and offering in self.snapshot.quota.managed
-        return diagnose_start(self.spec, self.pods, self.children.warning_events, nodes_may_come=not hosts_chosen)
+        return not self.gang.complete and (bool(self.cause or self.jobset.result) or not self.admitted)
 
     @property
     def admitted(self) -> bool:
         workload = self.children.workload
-        return not self.jobset.suspended and not (workload and workload.evicted)
+        evicted = workload and (workload.evicted or (workload.evictions and not workload.admitted))
+        return not self.jobset.suspended and not evicted
 
-    def _current_pods(self, *, gone: bool = False) -> list[Pod]:
-        """Returns this attempt's pods. A Kueue eviction keeps the restart count, so older pods must be filtered out."""
-        mine = (self.jobset.name, self.builder.bookkeeping.restarts)
-        pods = (*(self.children.gone if gone else ()), *sorted(self.children.pods, key=lambda pod: not pod.stopped))
-        # Only the newest pod of each rank counts, except in an elastic job, which an earlier worker may have ended.
-        ranks = {
-            pod.name if self.spec.restarts_alone(pod.role) else pod.name.rpartition("-")[0]: pod
-            for pod in pods
-            if (pod.jobset, pod.restart) == mine
-        }
-        return [pod for pod in ranks.values() if not pod.accounted and not (self.accounted and pod.stopped)]
+    @property
+    def pods(self) -> list[Pod]:
+        """Returns the attempt's pods that are not being deleted."""
+        return [pod for pod in self.gang.pods if not pod.deleted]
 
-    def _cause(self) -> FailureCause | None:
-        pods = [pod for pod in self._current_pods(gone=True) if self._can_end_attempt(pod)]
-        return failure_cause(pods, self.snapshot[NODES], spot=self.spec.resolved.capacity == Capacity.SPOT)
+    @cached_property
+    def start(self) -> StartDiagnosis:
+        """Explains why some pods of an admitted attempt are not running."""
+        return diagnose_start(self.spec, self.pods, self.children, self.snapshot, self.builder.now)
 
-    def _can_end_attempt(self, pod: Pod) -> bool:
-        if not (self.spec.restarts_alone(pod.role)):
-            return True
-        # A worker that was replaced long ago is not why the JobSet failed.
-        return self.jobset.result == "Failed" and not 0 < pod.deleted < self.jobset.ended - _WORKER_LOSS_SECONDS
+    @property
+    def _attempt(self) -> Attempt:
+        assert self.builder.open
+        return self.builder.open
 
-    def _is_last_disruption(self, cause: FailureCause | None) -> bool:
-        """Returns whether the cause is only another sign of the disruption that ended the previous attempt."""
-        attempt, last = self.builder.open, self.builder.last
+    def _read_gang(self) -> None:
+        bookkeeping = self.builder.bookkeeping
+        self.gang = read_gang(self.jobset, self.children, bookkeeping, bookkeeping.restarts)
+        bookkeeping.finished = self.gang.finished_text
+
+    def _evidence(self, *, all_created: bool = False) -> Evidence:
+        return Evidence(
+            gang=self.gang,
+            jobset=self.jobset,
+            children=self.children,
+            nodes=self.snapshot[NODES],
+            recorded=self.builder.bookkeeping.cause,
+            all_created=all_created,
+        )
+
+    def _follows_disruption(self) -> bool:
+        """Returns whether the attempt has yet to start after a disruption, whose other signs may still be coming."""
+        last = self.builder.last
         follows = last is not None and last.outcome == Outcome.DISRUPTED and last.job_set == self.jobset.name
-        own = cause is not None and cause.reason != Reason.POD_DELETED
-        if not follows or not attempt or attempt.started_at:
-            return False
-        return not own or not (attempt.admitted_at or self.admitted)
+        return follows and not self._attempt.started_at
 
-    def _continue_after(self, cause: FailureCause, times: int = 1) -> None:
+    def _continue_after(self, cause: Cause, times: int, *, reusable: bool = True) -> None:
         """Counts a disruption, and opens a new attempt on the same JobSet unless the job must end, wait or move."""
-        builder, pod = self.builder, cause.pod
-        builder.record_failure(cause, times)
-        if (
-            not builder.final
-            and not builder.bookkeeping.retry_at
-            and not (pod and builder.bookkeeping.node_failures.get(pod.node) == NODE_FAILURE_LIMIT)
-        ):
-            builder.begin(self.jobset.name, self.spec, builder.now)
+        builder, bookkeeping, jobset = self.builder, self.builder.bookkeeping, self.jobset
+        # While the operator was away, the next attempt may have run to its end. It is then too late to forbid it.
+        too_late = (
+            jobset.result == "Completed" or read_gang(jobset, self.children, bookkeeping, jobset.restarts).complete
+        )
+        builder.record_failure(cause, times, within_limits=too_late)
+        avoided = cause.node_at_fault and bookkeeping.node_failures.get(cause.node) == NODE_FAILURE_LIMIT
+        host_taken = cause.reason == Reason.PREEMPTED and cause.pod
+        wanted = reusable and not (avoided or host_taken or bookkeeping.retry_at)
+        if not builder.final and (too_late or wanted or (reusable and jobset.result)):
+            builder.begin(jobset.name, self.spec, builder.now)
 
     def _restarts(self) -> None:
         bookkeeping = self.builder.bookkeeping
-        if (new := self.jobset.restarts - bookkeeping.restarts) > 0:
-            cause = self._cause()
-            new -= self._is_last_disruption(cause)
-            bookkeeping.restarts = self.jobset.restarts
-            if not (cause and cause.disruption and cause.reason != Reason.POD_DELETED):
-                cause = FailureCause(reason=Reason.EVICTED, message="A pod was evicted, or lost with its node.")
-            if new:
-                self._continue_after(cause, new)
+        if (new := self.jobset.restarts - bookkeeping.restarts) <= 0:
+            return
+        cause = self._evidence().infrastructure()
+        new -= self._follows_disruption() and not (cause and (self._attempt.admitted_at or self.admitted))
+        bookkeeping.restarts, bookkeeping.finished, bookkeeping.cause = self.jobset.restarts, "", None
+        if new:
+            unseen = Cause(reason=Reason.EVICTED, message="A pod was evicted, or lost with its node.")
+            self._continue_after(cause or unseen, new)
+        self._read_gang()
 
-    def _evictions(self) -> None:
-        workload, bookkeeping, attempt = self.children.workload, self.builder.bookkeeping, self.builder.open
-        if not workload or not attempt or workload.evictions == bookkeeping.evictions:
+    def _evictions(self, finished_before: bool) -> None:
+        builder, workload, attempt = self.builder, self.children.workload, self._attempt
+        bookkeeping = builder.bookkeeping
+        if not workload or workload.evictions == bookkeeping.evictions:
             return
         new, bookkeeping.evictions = workload.evictions - bookkeeping.evictions, workload.evictions
-        if new < 0 or not (attempt.admitted_at or workload.eviction == "Preempted"):
-            return
         reason, message = _EVICTIONS.get(
             workload.eviction, (Reason.EVICTED, f"Kueue evicted the job ({workload.eviction}).")
         )
-        seen = self._cause()
-        if reason == Reason.NODE_LOST and self._is_last_disruption(None):
-            attempt.admitted_at = None
-        elif reason == Reason.NODE_LOST and seen and seen.disruption and seen.reason != Reason.POD_DELETED:
-            self._continue_after(seen, new)
+        cause = Cause(reason=reason, message=message)
+        # If the job has been admitted again, its pods may be those of the next attempt.
+        crashed = not self.admitted and any(pod.end == End.CRASHED for pod in self.gang.deciding)
+        seen = self._evidence().cause() if crashed or bookkeeping.cause else self._evidence().infrastructure()
+        if seen and not seen.disruption and reason != Reason.NODE_LOST:
+            builder.record_failure(seen)
+        elif new < 0 or not (attempt.admitted_at or reason == Reason.PREEMPTED):
+            pass
+        elif (workload.eviction == _NOT_READY_IN_TIME and not attempt.started_at) or (
+            reason == Reason.NODE_LOST and self._follows_disruption()
+        ):
+            builder.pause_start_deadline()
+            attempt.admitted_at, bookkeeping.cause = None, None
         else:
-            self._continue_after(FailureCause(reason=reason, message=message), new)
-        self.accounted = workload.evicted or self.jobset.suspended
+            if reason == Reason.NODE_LOST and seen and seen.disruption and seen.reason != Reason.POD_DELETED:
+                cause = seen
+            # A Job remembers its finished ranks, and would come back without them.
+            self._continue_after(cause, new, reusable=not (finished_before and bookkeeping.finished))
+        self._read_gang()
 
     def _ends(self) -> None:
-        builder, jobset, nodes = self.builder, self.jobset, self.snapshot[NODES]
-        if self._exited_on_sigterm():
-            return
-        if jobset.result == "Completed":
-            message = f"All {count(self.spec.pods, 'pod')} succeeded." if self.spec.pods > 1 else "The pod succeeded."
-            message = "The program succeeded." if self.spec.workers_restart_alone else message
-            if attempt := builder.open:
-                attempt.admitted_at = attempt.admitted_at or stamp(builder.now)
-            builder.end(Outcome.SUCCEEDED, Reason.COMPLETED, message)
-            builder.set_phase(Phase.SUCCEEDED, Reason.COMPLETED, message)
-            return
+        builder, jobset, gang = self.builder, self.jobset, self.gang
         # A Job waits for ever for a pod that no kubelet can stop, so the JobSet would neither fail nor restart.
-        has_stuck_pod = any(map(self._can_end_attempt, stuck(self.children.pods, nodes)))
-        if jobset.result != "Failed" and not has_stuck_pod:
+        stuck_pods = stuck(self.children.pods, self.snapshot[NODES])
+        is_stuck = any(not self.spec.restarts_alone(pod.rank.role) for pod in stuck_pods)
+        spoilt = gang.has_leftovers or (
+            (is_stuck or (jobset.result and not self.admitted)) and self._follows_disruption()
+        )
+        if spoilt and jobset.result != "Completed":
+            builder.release(Reason.MOVED, "The last disruption left the JobSet unable to start all its pods again.")
             return
-        cause = self._cause()
-        lagging = not has_stuck_pod and (not cause or any(pod.live and not pod.deleted for pod in self._current_pods()))
-        if lagging and not self._is_last_disruption(cause) and not self.children.read_live:
-            if builder.is_due(jobset.ended, _WATCH_LAG_SECONDS):
-                raise NeedsLiveRead
-        elif self._is_last_disruption(cause) and (has_stuck_pod or not cause or not self.admitted):
-            builder.release(Reason.MOVED, "The last disruption left the JobSet unable to go on.")
-        else:
-            gone = FailureCause(
-                reason=Reason.POD_DELETED, message="The JobSet failed, and the pod that caused it was deleted."
-            )
-            builder.record_failure(cause or gone)
+        # Kueue's eviction shows first as a suspended JobSet, and is counted when its Workload says why.
+        if not (self.admitted or jobset.result or is_stuck) or (not is_stuck and self._pods_are_behind()):
+            return
+        self.cause = cause = self._evidence(all_created=self._all_created()).cause() or self._replacement()
+        if cause and not any(pod.only_marked and pod.name == cause.pod for pod in gang.pods):
+            builder.bookkeeping.cause = cause
+        if not cause:
+            if is_stuck:
+                builder.release(Reason.MOVED, "A pod of the last attempt cannot be stopped.")
+        elif cause.reason == Reason.OUTCOME_UNKNOWN and (jobset.result == "Completed" or cause.exit_code == 0):
+            # The work may be done, so not even a retry may repeat it.
+            builder.fail(Reason.OUTCOME_UNKNOWN, f"{cause.message} Check its output. {RUN_AGAIN}")
+        elif jobset.result or is_stuck:
+            builder.record_failure(cause)
+        elif self._jobset_will_not_end(cause):
+            if not self.children.read_live:
+                raise NeedsLiveRead  # Kueue may have suspended the JobSet
+            builder.record_failure(cause)
 
-    def _exited_on_sigterm(self) -> bool:
-        """Counts a disruption if a pod exited 0 on SIGTERM, as after a checkpoint, which its Job sees as success."""
-        pods = self._current_pods(gone=True)
-        if not self.admitted or not any(
-            pod.interrupted and pod.phase == "Succeeded" and self._can_end_attempt(pod) for pod in pods
-        ):
+    def _pods_are_behind(self) -> bool:
+        """Returns whether the JobSet has ended and its pods do not show it yet."""
+        jobset, read_live = self.jobset, self.children.read_live
+        if not jobset.result or all(pod.end for pod in self.gang.deciding) or (read_live and jobset.result == "Failed"):
             return False
-        cause = self._cause()
-        if not cause or not cause.disruption or self._is_last_disruption(cause):
-            return False
-        if not self.children.read_live:
+        if not self.builder.is_due(jobset.ended, _WATCH_LAG_SECONDS):
+            return True
+        if not read_live:
             raise NeedsLiveRead
-        self.builder.record_failure(cause)
-        return True
+        return False
+
+    def _all_created(self) -> bool:
+        """Returns whether a rank without a pod may have lost it, and is not merely waiting for one."""
+        if self._attempt.started_at or self.jobset.result:
+            return True
+        pods = self.gang.deciding
+        if not any(pod.phase == "Running" for pod in pods) or any(pod.end == End.CRASHED for pod in pods):
+            return False
+        return bool(self.gang.missing) and self.builder.is_due(max(pod.created for pod in pods), _CREATION_SECONDS)
+
+    def _replacement(self) -> Cause | None:
+        """A Job replaces a pod that vanishes before it has ended, and the new one cannot join the others."""
+        started = seconds(self._attempt.started_at)
+        late = (pod for pod in self.gang.deciding if started and pod.created > started + _CREATION_SECONDS)
+        if not (pod := next(late, None)):
+            return None
+        return Cause(reason=Reason.POD_DELETED, message=f"A pod was removed, and {pod.name} took its place alone.")
+
+    def _jobset_will_not_end(self, cause: Cause) -> bool:
+        """Returns whether the Jobs take no notice of the cause, as when a pod saves its state and exits 0."""
+        gang = self.gang
+        unfinished = [pod for pod in gang.deciding if pod.rank not in gang.finished]
+        if not cause.disruption:
+            return any(pod.name == cause.pod and pod.phase == "Succeeded" for pod in unfinished)
+        if any(pod.phase == "Failed" and not pod.deleted for pod in unfinished):
+            return False
+        replaced = len({pod.rank for pod in unfinished}) < len(unfinished) or self._replacement() is not None
+        if replaced or any(pod.phase == "Succeeded" for pod in unfinished):
+            return True
+        return any(rank in self.children.require_history().completed for rank in gang.missing)
 
     def _refusals(self) -> None:
-        workload = self.children.workload
+        workload, jobset = self.children.workload, self.jobset
         invalid = [
-            each
+            each.message.partition(" is invalid: ")[2]
             for each in self.children.warning_events
-            if each.reason == "JobCreationFailed" and " is invalid: " in each.message
+            if each.reason == "JobCreationFailed" and each.about == jobset.name and each.uid in ("", jobset.uid)
         ]
-        if invalid:
-            words = invalid[0].message.partition(" is invalid: ")[2]
+        if any(invalid) and not self._attempt.started_at and len(self.pods) < self.spec.pods:
             self.builder.fail(
                 Reason.INVALID_SPEC,
-                f"The API server refuses the job's pods: {words} Correct the job and apply it again.",
+                f"The API server refuses the job's pods: {max(invalid)} Correct the job and apply it again.",
             )
         elif workload and workload.refused:
             self.builder.fail(
                 Reason.WORKLOAD_REJECTED,
                 f"Kueue cannot start the job: {workload.refused} Remove the conflicting setting.",
             )
+        elif workload and workload.abandoned and jobset.suspended:
+            self.builder.release(Reason.WORKLOAD_REJECTED, "Kueue lost track of the JobSet, so a new one is made.")
 
     def _progress(self) -> None:
         """Records when the attempt was admitted, how many pods run, and when all of them first ran."""
-        builder, attempt, pods, cause = self.builder, self.builder.open, self._current_pods(), self._cause()
-        assert attempt
-        if not self.admitted and not self.jobset.result:
-            if not attempt.admitted_at:
-                self.accounted = bool(self.children.pods or self.children.gone)
-                return
-            if not attempt.started_at and not cause:
-                attempt.admitted_at = None
-                return
-        self.pods, self.cause = pods, cause
+        builder, bookkeeping, attempt = self.builder, self.builder.bookkeeping, self._attempt
+        workload = self.children.workload
+        # An eviction that the Workload has yet to show needs to find the attempt admitted.
+        was_admitted = attempt.started_at or (attempt.admitted_at and workload and workload.admitted)
+        if not (self.admitted or self.jobset.result or self.gang.complete or was_admitted):
+            attempt.admitted_at = None
+            return
         if not attempt.admitted_at:
-            attempt.admitted_at = stamp(builder.now)
-            # The autoscaler gets the whole of fallbackAfterSeconds, however long the job was queued.
-            builder.bookkeeping.choice_since = builder.bookkeeping.choice_since and attempt.admitted_at
-        builder.status.ready_pods = sum(pod.phase in ("Running", "Succeeded") and not pod.deleted for pod in pods)
+            attempt.admitted_at, bookkeeping.previous = stamp(builder.now), ""
+            # The autoscaler gets the whole of fallbackAfterSeconds, however long the job was queued, but only once.
+            if bookkeeping.choice_since and not (workload and workload.eviction == _NOT_READY_IN_TIME):
+                bookkeeping.choice_since = attempt.admitted_at
+        builder.status.ready_pods = self.gang.ready
         if not attempt.started_at and builder.status.ready_pods >= self.spec.pods:
             attempt.started_at = stamp(builder.now)
             builder.status.start_time = builder.status.start_time or attempt.started_at
-            builder.bookkeeping.blocked_since = None
+            builder.stop_start_deadline()
             builder.restart_wait()
+
+    def _succeed(self) -> None:
+        builder, nodes = self.builder, self.snapshot[NODES]
+        # A native sidecar may still be writing the program's output, so the news waits for it if nothing else must.
+        flushing = any(
+            pod.live and not (pod.lingering or pod.deleted or lost(pod, nodes)) for pod in self.gang.deciding
+        )
+        undisturbed = self.admitted and not (self.jobset.deleting or self.jobset.result or builder.job.spec.suspend)
+        unedited = builder.status.observed_generation == builder.job.generation
+        if flushing and undisturbed and unedited and self._attempt.started_at and not builder.bookkeeping.cause:
+            return
+        message = f"All {count(self.spec.pods, 'pod')} succeeded." if self.spec.pods > 1 else "The pod succeeded."
+        message = "The program succeeded." if self.spec.workers_restart_alone else message
+        builder.end(Outcome.SUCCEEDED, Reason.COMPLETED, message)
+        builder.set_phase(Phase.SUCCEEDED, Reason.COMPLETED, message)

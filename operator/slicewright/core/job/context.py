@@ -33,7 +33,13 @@ class JobContext:
 
     @property
     def stuck_pods(self) -> list[Pod]:
-        return stuck(self.children.pods, self.snapshot[NODES])
+        return stuck((*self.children.pods, *self.children.other_pods), self.snapshot[NODES])
+
+    @property
+    def has_predecessor(self) -> bool:
+        """Returns whether an earlier job of the same name may still run."""
+        children = self.children
+        return any(not each.result for each in children.other_jobsets) or any(pod.live for pod in children.other_pods)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +47,7 @@ class Effects:
     """The actions that the controller takes for a job, apart from writing its status."""
 
     launch: tuple[Write, ...] = ()  # a new JobSet and what it needs; the status is then not written
-    upkeep: tuple[Write, ...] = ()  # `upkeep`, `delete` and `force_delete` are applied after the status is written
+    upkeep: tuple[Write, ...] = ()  # these, then `delete` and `force_delete`, follow the status
     delete: JobSet | None = None
     force_delete: tuple[Pod, ...] = ()
     entry: QueueEntry | None = None  # the job's place in the pending queue

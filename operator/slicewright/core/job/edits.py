@@ -6,32 +6,46 @@ from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import Phase
 from slicewright.core.job.context import JobContext
+from slicewright.core.job.runs import UPDATE_PENDING, switch_run
 from slicewright.core.job.why_starting import StartDelay
+from slicewright.core.model.children import NeedsLiveRead
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.model.write import Write
-from slicewright.core.request.hardware import hardware_requests
+from slicewright.core.request.hardware import UNKNOWN_HARDWARE, hardware_requests
 from slicewright.views.kueue import PRIORITY_CLASSES
-
-_UPDATE_PENDING = "UpdatePending"
 
 
 def apply_edits(context: JobContext) -> None:
     builder, parsed = context.builder, context.job.parsed
     bookkeeping = builder.bookkeeping
-    builder.warnings.pop(_UPDATE_PENDING, None)
+    builder.warnings.pop(UPDATE_PENDING, None)
     if bookkeeping.work != parsed.work:
         if _is_working(context) and not parsed.spec.suspend and (warning := _why_edit_waits(context)):
-            builder.warnings[_UPDATE_PENDING] = warning
+            builder.warnings[UPDATE_PENDING] = warning
         else:
-            builder.release(Reason.EDITED, "The job's work was edited.")
-            builder.start_run(parsed.work, parsed.place)
+            _give_up_attempt(context, Reason.EDITED, "The job's work was edited.")
+            switch_run(builder)
     elif bookkeeping.place != parsed.place and builder.status.phase == Phase.FAILED:
         builder.start_run(parsed.work, parsed.place)
     elif bookkeeping.place != parsed.place:
         bookkeeping.place, bookkeeping.choice, bookkeeping.retry_at = parsed.place, 0, None
+        builder.spec_is_new = True
         builder.restart_wait()
-    if parsed.spec.suspend and builder.open:
-        builder.release(Reason.SUSPENDED, "The job was suspended.")
+    if parsed.spec.suspend:
+        _give_up_attempt(context, Reason.SUSPENDED, "The job was suspended.")
+
+
+def _give_up_attempt(context: JobContext, reason: Reason, message: str) -> None:
+    """Ends the open attempt, if there is one. What has already happened to it still counts."""
+    builder = context.builder
+    if not builder.open:
+        return
+    if not context.children.read_live:
+        raise NeedsLiveRead
+    if (cause := builder.bookkeeping.cause) and not cause.disruption:
+        builder.record_failure(cause)
+    else:
+        builder.release(reason, message)
 
 
 def _is_working(context: JobContext) -> bool:
@@ -54,13 +68,14 @@ def _why_edit_waits(context: JobContext) -> tuple[str, str] | None:
 
 def valid_requests(context: JobContext) -> tuple[HardwareRequest, ...]:
     """Returns the job's hardware requests. If the spec is wrong, ends any open attempt, says why, and returns none."""
-    builder, found = context.builder, hardware_requests(context.job, context.snapshot)
+    builder = context.builder
+    # Hardware that the catalog lacks is known only from its nodes. If they were there once, they may return.
+    found = hardware_requests(context.job, context.snapshot, skip_unknown=not builder.spec_is_new)
     if not isinstance(found, Refusal):
         return found
     builder.release(Reason.MOVED, found.problem)
-    unknown = found.reason in (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY)
-    if unknown and builder.last and not found.problem.startswith("fallbacks["):
-        # The catalog lacks this hardware, but the job has been placed on it before, so its nodes may return.
+    was_known = not builder.spec_is_new or (builder.last and not found.problem.startswith("fallbacks["))
+    if found.reason in UNKNOWN_HARDWARE and was_known:
         problem = f"The cluster no longer has the {context.job.spec.accelerator} nodes that the job was to run on."
         found = Refusal(Reason.NO_MATCHING_HARDWARE, problem, "It goes on when they return.")
     builder.explain(Phase.PENDING, found)
@@ -72,6 +87,6 @@ def priority_update(context: JobContext) -> Iterator[Write]:
     job, jobset, priority = context.job, context.children.jobset, context.job.spec.priority
     if not (context.builder.open and jobset and priority and priority in context.snapshot[PRIORITY_CLASSES]):
         return
-    if priority != jobset.priority and (jobset.priority or jobset.suspended):
-        patch = {"metadata": {"labels": {labels.PRIORITY_CLASS: priority}}}
+    if {jobset.priority, jobset.asked_priority} != {priority} and (jobset.priority or jobset.suspended):
+        patch = {"metadata": {"labels": {labels.PRIORITY_CLASS: priority}, "annotations": {labels.PRIORITY: priority}}}
         yield Write(kinds.JOBSET, jobset.name, job.namespace, patch=patch)

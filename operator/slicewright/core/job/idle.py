@@ -8,6 +8,7 @@ from slicewright.core.job.choices import Choices
 from slicewright.core.job.context import Effects, JobContext
 from slicewright.core.job.edits import valid_requests
 from slicewright.core.job.status import StatusBuilder
+from slicewright.core.job.teardown import delete_children, keep_logs
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.placement.placements import missing_prerequisite, placements
 from slicewright.core.placement.zones import machine_types
@@ -65,27 +66,32 @@ def _launch(context: JobContext, request: HardwareRequest) -> Effects | Refusal:
 def backing_off(context: JobContext) -> Effects:
     builder, jobset, retry_at = context.builder, context.children.jobset, context.builder.bookkeeping.retry_at
     if not valid_requests(context):
-        return _delete_jobset(context)
+        return delete_children(context)
     builder.is_due(retry_at, 0)  # sets the timer
     builder.set_phase(Phase.PENDING, Reason.BACKING_OFF, f"{_last_message(builder)}The next attempt is at {retry_at}.")
     # A JobSet that has ended holds no hardware, so it stays for its logs.
-    return Effects() if jobset and jobset.result else _delete_jobset(context)
+    return Effects() if jobset and jobset.result else delete_children(context)
 
 
 def draining(context: JobContext) -> Effects:
     builder = context.builder
     if not valid_requests(context):
-        return _delete_jobset(context)
+        return delete_children(context)
     if pod := min(context.stuck_pods, key=lambda pod: pod.name, default=None):
         message = (
             f"Pod {pod.name} cannot be stopped, as node {pod.node} does not answer, and the job waits so as not to "
             "run twice. Delete the node, or set retry.forceDeleteAfterSeconds."
         )
         builder.set_phase(Phase.PENDING, Reason.POD_STUCK_ON_NODE, message)
+    elif context.has_predecessor:
+        message = (
+            "An earlier job of this name still has a JobSet or pods, and this one waits so as not to run beside it."
+        )
+        builder.set_phase(Phase.PENDING, Reason.WAITING_FOR_OLD_PODS, message)
     else:
         message = f"{_last_message(builder)}The next attempt follows when the last one's JobSet and pods are gone."
         builder.set_phase(Phase.PENDING, Reason.WAITING_FOR_OLD_PODS, message)
-    return _delete_jobset(context)
+    return delete_children(context)
 
 
 def suspended(context: JobContext) -> Effects:
@@ -93,21 +99,14 @@ def suspended(context: JobContext) -> Effects:
         context.builder.restart_wait()
         message = "The job is suspended and holds no hardware. Unset spec.suspend to queue it again."
         context.builder.set_phase(Phase.SUSPENDED, Reason.SUSPENDED, message)
-    return _delete_jobset(context)
+    return delete_children(context)
 
 
 def finished(context: JobContext) -> Effects:
-    """Keeps the job's last JobSet for its logs until ttlSecondsAfterFinished, provided that the JobSet has ended."""
-    builder, jobset, ttl = context.builder, context.children.jobset, context.job.spec.ttl_seconds_after_finished
-    has_logs = jobset and jobset.result and not jobset.deleting and builder.status.job_set == jobset.name
-    if has_logs and (ttl is None or not builder.is_due(builder.status.completion_time, ttl + bool(ttl))):
-        return Effects()
-    return _delete_jobset(context)
-
-
-def _delete_jobset(context: JobContext) -> Effects:
-    jobset = context.children.jobset
-    return Effects(delete=jobset if jobset and not jobset.deleting else None)
+    """Keeps the job's last pods for their logs until ttlSecondsAfterFinished."""
+    builder, ttl = context.builder, context.job.spec.ttl_seconds_after_finished
+    expired = ttl is not None and builder.is_due(builder.status.completion_time, ttl + bool(ttl))
+    return delete_children(context) if expired else keep_logs(context)
 
 
 def _last_message(builder: StatusBuilder) -> str:

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import JobStatus, Phase
-from slicewright.core.job import admitted, idle, queued
+from slicewright.core.job import idle, queued, running, starting
 from slicewright.core.job.accounting import account
-from slicewright.core.job.attempt import NeedsLiveRead
 from slicewright.core.job.context import Effects, JobContext
 from slicewright.core.job.edits import apply_edits, priority_update
+from slicewright.core.job.runs import ended_annotation
 from slicewright.core.job.states import JobState, state_of
 from slicewright.core.job.status import StatusBuilder
-from slicewright.core.model.children import Children
+from slicewright.core.job.teardown import delete_strays
+from slicewright.core.model.children import Children, NeedsHistory, NeedsLiveRead
 from slicewright.core.model.snapshot import Snapshot
 from slicewright.views.job import Job
 from slicewright.views.nodes import NODES
@@ -26,10 +27,10 @@ from slicewright.views.watched import UnreadableObject
 HANDLERS: Mapping[JobState, Callable[[JobContext], Effects]] = {
     JobState.WAITING: idle.waiting,
     JobState.QUEUED: queued.queued,
-    JobState.PROVISIONING: admitted.provisioning,
-    JobState.STARTING: admitted.starting,
-    JobState.RUNNING: admitted.running,
-    JobState.STOPPING: admitted.stopping,
+    JobState.PROVISIONING: starting.provisioning,
+    JobState.STARTING: starting.starting,
+    JobState.RUNNING: running.running,
+    JobState.STOPPING: running.stopping,
     JobState.BACKING_OFF: idle.backing_off,
     JobState.DRAINING: idle.draining,
     JobState.SUSPENDED: idle.suspended,
@@ -43,7 +44,8 @@ class Step(Effects):
     status: JobStatus
     states: tuple[JobState, ...] = ()  # the states that this pass went through, in order
     needs_live_read: bool = False  # read the children from the API server and decide again; ignore the other fields
-    accounted: bool = False  # the job's stopped pods have been accounted for
+    needs_history: bool = False  # also read what the JobSet's Jobs and Events remember
+    ended: str = ""  # the annotation that says how the run ended; it is written before the status
     wake_at: float | None = None
 
 
@@ -58,8 +60,8 @@ def advance(job: Job, children: Children, snapshot: Snapshot, now: float, refuse
         snapshot.get(NODES, pod.node)  # raises, so that an unreadable node is not mistaken for a lost one
     try:
         return _advance(StatusBuilder(job, now), children, snapshot, refused)
-    except NeedsLiveRead:
-        return Step(status=job.status(), needs_live_read=True)
+    except NeedsLiveRead as need:
+        return Step(status=job.status(), needs_live_read=True, needs_history=isinstance(need, NeedsHistory))
 
 
 def _advance(builder: StatusBuilder, children: Children, snapshot: Snapshot, refused: Refusal | None) -> Step:
@@ -76,16 +78,16 @@ def _advance(builder: StatusBuilder, children: Children, snapshot: Snapshot, ref
         if stored != (builder.status.run, builder.bookkeeping.choice, False):
             effects = replace(effects, launch=())
             builder.is_due(builder.now, 0.001)
-        elif builder.bookkeeping.serial and not children.read_live:
+        elif (builder.bookkeeping.serial or children.name_reused) and not children.read_live:
             raise NeedsLiveRead
-    effects = replace(
-        effects, upkeep=(*priority_update(context), *effects.upkeep), force_delete=_pods_to_force_delete(context)
-    )
+    upkeep = (*priority_update(context), *delete_strays(context), *effects.upkeep)
+    effects = replace(effects, upkeep=upkeep, force_delete=_pods_to_force_delete(context))
+    status = builder.finish()
     return Step(
         **vars(effects),
-        status=builder.finish(),
+        status=status,
         states=states,
-        accounted=bool(tracker and tracker.accounted),
+        ended=ended_annotation(job, status),
         wake_at=builder.wake_at,
     )
 
@@ -95,7 +97,7 @@ def _run_handlers(context: JobContext) -> tuple[tuple[JobState, ...], Effects]:
     states: tuple[JobState, ...] = ()
     effects = Effects()
     if context.builder.status.observed_generation != context.job.generation:
-        admitted.enforce_deadlines(context)
+        _enforce_deadlines(context)
     while True:
         apply_edits(context)
         if (state := state_of(context)) in states:
@@ -104,6 +106,15 @@ def _run_handlers(context: JobContext) -> tuple[tuple[JobState, ...], Effects]:
         latest = HANDLERS[state](context)
         # A job that leaves its JobSet for another offering keeps the place that it has just taken there.
         effects = replace(latest, entry=latest.entry or effects.entry)
+
+
+def _enforce_deadlines(context: JobContext) -> None:
+    """Ends an attempt that is past a deadline. It runs before an edit is applied, so that the edit sees the result."""
+    builder, attempt = context.builder, context.builder.open
+    if attempt and attempt.started_at and builder.status.phase == Phase.RUNNING:
+        running.enforce_active_deadline(context)
+    elif attempt and attempt.admitted_at and not attempt.started_at and not context.attempt.stopping:
+        starting.await_pods(context)
 
 
 def _pods_to_force_delete(context: JobContext) -> tuple[Pod, ...]:

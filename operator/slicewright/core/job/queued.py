@@ -82,7 +82,7 @@ class _Wait:
             return ""
         if missing := missing_prerequisite(job, snapshot):
             return missing.problem
-        if tracker.jobset.priority and not job.spec.priority:
+        if tracker.jobset.asked_priority and not job.spec.priority:
             return "The job's priority was removed, which Kueue does not allow in place."
         return ""
 

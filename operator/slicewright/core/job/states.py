@@ -39,6 +39,10 @@ def state_of(context: JobContext) -> JobState:
     # A stuck pod needs a person, so it is reported at once and not after the back-off.
     if seconds(builder.bookkeeping.retry_at) > builder.now and not context.stuck_pods:
         return JobState.BACKING_OFF
-    if children.jobset or any(pod.live for pod in children.pods):
+    if (
+        children.jobset
+        or context.has_predecessor
+        or any(pod.live or (pod.kept and not pod.deleted) for pod in children.pods)
+    ):
         return JobState.DRAINING
     return JobState.WAITING

@@ -2,8 +2,7 @@
 
 from slicewright.api.attempt_spec import AttemptSpec
 from slicewright.api.reasons import Reason, Refusal
-from slicewright.api.status import FINAL, KEPT_ATTEMPTS, Attempt, Bookkeeping, JobStatus, Outcome, Phase
-from slicewright.core.job.failures import FailureCause
+from slicewright.api.status import FINAL, KEPT_ATTEMPTS, Attempt, Bookkeeping, Cause, JobStatus, Outcome, Phase
 from slicewright.core.model.conditions import updated_conditions
 from slicewright.core.placement.placements import NODE_FAILURE_LIMIT
 from slicewright.util.text import count
@@ -28,6 +27,7 @@ class StatusBuilder:
         self.job, self.now, self.status = job, now, job.status()
         self.warnings: dict[str, tuple[str, str]] = {}  # further conditions: reason and message, by type
         self.wake_at: float | None = None
+        self.spec_is_new = False  # no earlier pass has checked this version of the spec
         self.keep_message = False  # leave the stored message if nothing but its figures would change
         self._stored_message, self._stored_outline = self.status.message, _outline(self.status)
 
@@ -59,13 +59,15 @@ class StatusBuilder:
         return moment <= self.now
 
     def start_run(self, work: str, place: str) -> None:
-        old = self.status
-        self.status = JobStatus(
-            run=old.run + 1,
-            attempts=old.attempts,
-            conditions=old.conditions,
-            record=Bookkeeping(work=work, place=place, serial=old.record.serial),
-        )
+        run = max((self.status.run, *(each.run for each in self.status.attempts))) + 1
+        self.restore(JobStatus(run=run, record=Bookkeeping(work=work, place=place)))
+        self.spec_is_new = True
+
+    def restore(self, run: JobStatus) -> None:
+        """Makes this the job's current run, and keeps what belongs to the job's whole life."""
+        run.attempts, run.conditions = self.status.attempts, self.status.conditions
+        run.record.serial = self.bookkeeping.serial
+        self.status = run
 
     def begin(self, jobset: str, attempt_spec: AttemptSpec, at: float) -> Attempt:
         status = self.status
@@ -74,16 +76,30 @@ class StatusBuilder:
             number=number, run=status.run, job_set=jobset, hardware=attempt_spec.hardware, queued_at=stamp(at)
         )
         status.attempts = [*status.attempts[1 - KEPT_ATTEMPTS :], attempt]
+        self.bookkeeping.retry_at = None
         return attempt
 
-    def end(self, outcome: Outcome, reason: Reason, message: str, cause: FailureCause | None = None) -> None:
+    def end(self, outcome: Outcome, reason: str, message: str, cause: Cause | None = None) -> None:
         if attempt := self.open:
-            attempt.outcome, attempt.reason, attempt.message = outcome, reason, message
+            attempt.outcome, attempt.reason, attempt.message = outcome, str(reason), message
             attempt.ended_at = stamp(self.now)
-            if cause and (pod := cause.pod):
-                attempt.pod, attempt.node = pod.name, pod.node
-                attempt.exit_code = pod.exit.code if pod.exit and not cause.disruption else None
+            if cause:
+                attempt.pod, attempt.node, attempt.exit_code = cause.pod, cause.node, cause.exit_code
+        self.bookkeeping.cause = None
+        self.stop_start_deadline()
+
+    def start_deadline_since(self) -> str | None:
+        """Returns since when the time has counted. A deadline that the user set counts from the admission."""
+        never_paused = self.job.spec.start_deadline_seconds and not self.bookkeeping.blocked_seconds
+        return self.open.admitted_at if never_paused and self.open else self.bookkeeping.blocked_since
+
+    def pause_start_deadline(self) -> None:
+        if since := self.start_deadline_since():
+            self.bookkeeping.blocked_seconds += max(int(self.now - seconds(since)), 1)
         self.bookkeeping.blocked_since = None
+
+    def stop_start_deadline(self) -> None:
+        self.bookkeeping.blocked_since, self.bookkeeping.blocked_seconds, self.bookkeeping.held_since = None, 0, None
 
     def release(self, reason: Reason, message: str) -> None:
         self.end(Outcome.RELEASED, reason, message)
@@ -94,34 +110,35 @@ class StatusBuilder:
         self.end(Outcome.FAILED, reason, message)
         self.set_phase(Phase.FAILED, reason, message)
 
-    def record_failure(self, cause: FailureCause, times: int = 1) -> None:
+    def record_failure(self, cause: Cause, times: int = 1, *, within_limits: bool = False) -> None:
         """Ends the attempt and counts a failure or a disruption. Fails the job if its retry policy allows no more."""
-        status, retry, pod = self.status, self.job.spec.retry, cause.pod
+        status, retry = self.status, self.job.spec.retry
         outcome = Outcome.DISRUPTED if cause.disruption else Outcome.FAILED
         self.end(outcome, cause.reason, cause.message, cause)
         self.restart_wait()
-        if pod and pod.node and cause.reason not in (Reason.POD_DELETED, Reason.SPOT_RECLAIMED):
+        if cause.node_at_fault and cause.node:
             # A kubelet that rejects one pod will reject the next, so one rejection reaches the limit.
-            node_failures = self.bookkeeping.node_failures.pop(pod.node, 0) + (
+            node_failures = self.bookkeeping.node_failures.pop(cause.node, 0) + (
                 NODE_FAILURE_LIMIT if cause.reason == Reason.POD_REJECTED else 1
             )
             self.bookkeeping.node_failures = dict(
-                [*self.bookkeeping.node_failures.items(), (pod.node, node_failures)][-_MOST_NODES:]
+                [*self.bookkeeping.node_failures.items(), (cause.node, node_failures)][-_MOST_NODES:]
             )
         if cause.disruption:
             status.disruptions += times
-            if status.disruptions > retry.max_disruptions:
+            if status.disruptions > retry.max_disruptions and not within_limits:
                 over = f"That makes {count(status.disruptions, 'disruption')}, more than retry.maxDisruptions."
                 self.set_phase(Phase.FAILED, Reason.TOO_MANY_DISRUPTIONS, f"{cause.message} {over}")
             elif cause.reason == Reason.POD_REJECTED:
                 self.back_off(sum(each.reason == cause.reason and each.run == status.run for each in status.attempts))
             return
         status.failures += 1
-        code = pod.exit.code if pod and pod.exit else None
-        if status.failures <= retry.max_failures and (not retry.on_exit_codes or code in retry.on_exit_codes):
+        if status.failures <= retry.max_failures and (
+            not retry.on_exit_codes or cause.exit_code in retry.on_exit_codes
+        ):
             self.back_off(status.failures)
         else:
-            logs = f" See: slicewright logs -n {self.job.namespace} {self.job.name}" if pod else ""
+            logs = f" See: slicewright logs -n {self.job.namespace} {self.job.name}" if cause.pod else ""
             self.set_phase(Phase.FAILED, cause.reason, cause.message + logs)
 
     def back_off(self, times: int) -> None:

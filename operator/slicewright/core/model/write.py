@@ -16,6 +16,9 @@ class Write:
     _: KW_ONLY
     body: Json | None = None
     patch: Json | None = None
+    strategic: bool = False  # the patch merges lists by their keys; only Kubernetes' own kinds allow that
+    uid: str = ""  # of the object to change, if it is not one that is watched
+    cascade: bool = False  # the object is deleted in the foreground, so that it outlasts its pods
 
     @classmethod
     def create(cls, resource: Resource, body: Json) -> Write:

@@ -71,6 +71,14 @@ def _avoid(candidate: Candidate, bookkeeping: Bookkeeping, snapshot: Snapshot) -
         return ()
     # Kueue does not see the jobs of a retired flavor on these hosts.
     avoid = {node.hostname for node in candidate.hosts} & snapshot.retired_hosts
-    if candidate.supply.can_hold(candidate, (node for node in candidate.healthy_hosts if node.name not in suspects)):
+    # Trying a suspect again is better than waiting beside it for hosts that other jobs hold.
+    busy, needed = snapshot.usage.busy, candidate.chips_per_host
+    resource = candidate.offering.resource
+    others = (
+        node
+        for node in candidate.healthy_hosts
+        if node.name not in suspects and node.chips(resource) - busy[node.name] >= needed
+    )
+    if suspects and candidate.supply.can_hold(candidate, others):
         avoid |= {node.hostname for node in candidate.hosts if node.name in suspects}
     return tuple(sorted(avoid))

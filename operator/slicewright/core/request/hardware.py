@@ -18,11 +18,17 @@ from slicewright.util.text import count, excerpt, listed
 from slicewright.views.job import Job
 
 MAX_PODS = 65_536
+UNKNOWN_HARDWARE = (Reason.UNKNOWN_ACCELERATOR, Reason.INVALID_TOPOLOGY)
 _SIZE = ("topology", "gpus_per_node", "gpu_share")
 
 
-def hardware_requests(job: Job, snapshot: Snapshot) -> tuple[HardwareRequest, ...] | Refusal:
-    """Returns the requests for the job's own hardware and then its fallbacks, or a refusal with every mistake."""
+def hardware_requests(
+    job: Job, snapshot: Snapshot, *, skip_unknown: bool = False
+) -> tuple[HardwareRequest, ...] | Refusal:
+    """Returns the requests for the job's own hardware and then its fallbacks, or a refusal with every mistake.
+
+    With `skip_unknown`, hardware that is not known is left out as long as some other choice remains.
+    """
     if job.parsed.problem:
         return invalid(job.parsed.problem, "Correct the job and apply it again.")
     spec, inventory = job.spec, snapshot.inventory
@@ -33,7 +39,9 @@ def hardware_requests(job: Job, snapshot: Snapshot) -> tuple[HardwareRequest, ..
             request = Refusal(request.reason, f"fallbacks[{index}]: {request.message}", final=True)
         found.append(request)
     requests = tuple(request for request in found if isinstance(request, HardwareRequest))
-    faults = [fault for fault in found if isinstance(fault, Refusal)] + list(check_pod(spec, requests))
+    skipped = UNKNOWN_HARDWARE if skip_unknown and requests else ()
+    faults = [fault for fault in found if isinstance(fault, Refusal) and fault.reason not in skipped]
+    faults += check_pod(spec, requests)
     return combined(faults) if faults else requests
 
 

@@ -19,11 +19,21 @@ _TRACKING_DOMAINS = (
     *("kueue.x-k8s.io", "jobset.sigs.k8s.io", "config.k8s.io", "configmanagement.gke.io", "configsync.gke.io"),
     *("skaffold.dev", "cattle.io", labels.GROUP),
 )
+_SHORT_HASH = 5
+_DISRUPTIONS = ("DisruptionTarget", "TerminatedByKueue")
 
 
 def jobset_stem(job: Job) -> str:
-    stem = slug(job.name if job.name[0].isalpha() else f"j{job.name}", 26)
-    return f"{stem}-{digest(job.uid, 5)}"
+    """Returns a prefix of at most 32 characters. If it cannot hold the whole name, more of the hash sets it apart."""
+    name = job.name if job.name[0].isalpha() else f"j{job.name}"
+    if slug(name, 26) == job.name:
+        return f"{name}-{digest(job.uid, _SHORT_HASH)}"
+    return f"{slug(name, 19)}-{digest(job.uid, 12)}"
+
+
+def is_named_for(job: Job, jobset: str) -> bool:
+    """Returns whether the JobSet was made for this very job, and not for one that it is a copy of."""
+    return f"-{digest(job.uid, _SHORT_HASH)}" in jobset
 
 
 def jobset_name(job: Job, serial: int) -> str:
@@ -56,14 +66,13 @@ def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
     template, pods = role.template, role.pods_per_replica
     pod_labels = _copied(job.labels) | template.get("metadata", {}).get("labels", {}) | labels.OURS
     pod_labels |= {labels.JOB: job.name, labels.JOB_UID: job.uid}
+    disruptions = [{"type": name, "status": "True"} for name in _DISRUPTIONS]
     spec = {
         "parallelism": pods,
         "completions": pods,
         "completionMode": "Indexed",
         "backoffLimit": 0,
-        "podFailurePolicy": {
-            "rules": [{"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
-        },
+        "podFailurePolicy": {"rules": [{"action": "FailJob", "onPodConditions": disruptions}]},
         "template": overlay(template, {"metadata": {"labels": pod_labels}}),
     }
     if role.pod_restarts is not None:
@@ -76,8 +85,9 @@ def _replicated_job(job: Job, role: Role, placement: Placement) -> Json:
 
 def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, roles: Sequence[Role]) -> Json:
     jobset_labels = child_labels(job) | {labels.QUEUE_NAME: placement.assignment.local_queue}
+    annotations = dict(job.annotations) | {labels.ATTEMPT_SPEC: attempt_spec.model_dump_json(exclude_defaults=True)}
     if job.spec.priority:
-        jobset_labels[labels.PRIORITY_CLASS] = job.spec.priority
+        jobset_labels[labels.PRIORITY_CLASS] = annotations[labels.PRIORITY] = job.spec.priority
     # JobSet restarts the gang, keeping its admission, only after a disruption. Slicewright handles other failures.
     restart = {
         "name": "disruption",
@@ -99,7 +109,6 @@ def jobset(job: Job, placement: Placement, attempt_spec: AttemptSpec, roles: Seq
             "operator": "All",
             "targetReplicatedJobs": [role.name for role in roles if role.decides_success],
         }
-    annotations = dict(job.annotations) | {labels.ATTEMPT_SPEC: attempt_spec.model_dump_json(exclude_defaults=True)}
     name, owners = jobset_name(job, attempt_spec.serial), owned_by(job)
     head = kinds.JOBSET.new(name, job.namespace, labels=jobset_labels, annotations=annotations, ownerReferences=owners)
     return head | {"spec": spec}

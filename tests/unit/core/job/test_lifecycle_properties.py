@@ -16,7 +16,7 @@ from slicewright.api.status import FINAL, KEPT_ATTEMPTS
 from slicewright.core.job.states import JobState
 from tests.support.objects import V6E_4X4
 from tests.support.snapshots import autoscaled, gke_of
-from tests.unit.scene import Scene
+from tests.unit.scene import Scene, condition
 
 SEEDS = range(45)
 SPOT = V6E_4X4 | {"name": "spot", "capacity": "Spot"}
@@ -58,8 +58,6 @@ class Life(Scene):
         super().__init__(V6E_4X4, SPOT, gke=GKE, retry={"maxFailures": self.random.randint(0, 3), "backoffSeconds": 2})
         self.names, self.passes, self.outcomes = [], [], Counter()
         self.failures = self.disruptions = 0
-        # A standby that takes over has seen the pods end, but has not been told that they were accounted for.
-        self.informed = seed % 3 > 0
 
     def reconcile(self, *, mortal=False):
         def dies():
@@ -85,8 +83,6 @@ class Life(Scene):
         assert len(after.attempts) <= KEPT_ATTEMPTS
         assert all(each.outcome for each in after.attempts[:-1])
         changed = self.write_status(step)
-        if self.informed:
-            self.forget_pods(step)
         if step.delete and not dies():
             self.delete_jobset()
         return changed or bool(step.delete)
@@ -118,10 +114,11 @@ class Life(Scene):
 
     def kueue_evicts(self, why):
         self.in_any_order(lambda: self.evict(why), lambda: self.patch_jobset(spec={"suspend": True}), self.stop_pods)
-        self.patch_workload(status={"admission": None})
+        self.patch_workload(status=condition("Admitted", False) | {"admission": None})
 
     def starts(self):
-        self.reserve().glance().remove(*self.pods).patch_jobset(spec={"suspend": False}).glance()
+        self.wait(1).reserve().patch_workload(status=condition("Admitted", at=self.now))
+        self.glance().remove(*self.pods).patch_jobset(spec={"suspend": False}).glance()
         self.create_unschedulable_pods().glance()
         hosts = self.snapshot.inventory.supplies[self.status.resolved.offering].hosts
         for rank, host in enumerate(hosts):

@@ -91,6 +91,8 @@ STARTING = {
     "PodsNotCreated": lambda: Scene().admitted().warn("FailedCreate", "pods is forbidden: exceeded quota"),
     "ImagePullFailed": lambda: Scene().admitted().create_waiting_pods("ErrImagePull"),
     "ConfigMissing": lambda: Scene().admitted().create_waiting_pods("CreateContainerConfigError"),
+    "ContainerNotStarting": lambda: Scene().admitted().create_waiting_pods("RunContainerError"),
+    "NodeNotReady": lambda: Scene().admitted().create_pods("Pending").put(SILENT),
     "VolumeNotReady": lambda: changed(
         Scene().admitted().create_pods("Pending"),
         lambda scene: scene.warn("FailedMount", "timed out", scene.pods[0]["metadata"]["name"]),
@@ -107,6 +109,7 @@ FAILED = {
     "StartDeadlineExceeded": lambda: Scene(startDeadlineSeconds=60).admitted().wait(61),
     "ActiveDeadlineExceeded": lambda: Scene(activeDeadlineSeconds=60).running().wait(61),
     "TooManyDisruptions": lambda: Scene(retry={"maxDisruptions": 0}).running().evict("Preempted"),
+    "OutcomeUnknown": lambda: Scene().settle().restart_operator(without_jobset=True),
     "JobSetDeleted": lambda: Scene().running().collect(),
     "WorkloadRejected": lambda: (
         Scene().settle().patch_workload(status=condition("Finished", reason="FailedToStart", message="A conflict."))

@@ -137,7 +137,7 @@ CASES = {
         lambda: Scene(activeDeadlineSeconds=60).running().exit(0, 1).wait(61),
         "Stopping Failed",
         "Failed ActiveDeadlineExceeded",
-        ["delete JobSet"],
+        ["patch Pod", "delete JobSet"],
     ),
     "a back-off keeps the failed JobSet for its logs": (
         lambda: backing_off().wait(29),

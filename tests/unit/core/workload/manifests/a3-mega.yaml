@@ -34,6 +34,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {networking.gke.io/default-interface: eth0, networking.gke.io/interfaces: '[{"interfaceName":"eth0","network":"default"},{"interfaceName":"eth1","network":"vpc1"},{"interfaceName":"eth2","network":"vpc2"},{"interfaceName":"eth3","network":"vpc3"},{"interfaceName":"eth4","network":"vpc4"},{"interfaceName":"eth5","network":"vpc5"},{"interfaceName":"eth6","network":"vpc6"},{"interfaceName":"eth7","network":"vpc7"},{"interfaceName":"eth8","network":"vpc8"}]',

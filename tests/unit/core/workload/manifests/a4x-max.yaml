@@ -62,6 +62,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {kueue.x-k8s.io/podset-required-topology: cloud.google.com/gce-topology-subblock}

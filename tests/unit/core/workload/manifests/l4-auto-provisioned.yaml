@@ -34,6 +34,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {}

@@ -33,6 +33,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {kueue.x-k8s.io/podset-unconstrained-topology: 'true'}

@@ -34,6 +34,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {cloud.google.com/gke-tpu-slice-topology: 4x4x8, kueue.x-k8s.io/podset-slice-required-topology: cloud.google.com/gke-tpu-partition-4x4x4-id,

@@ -34,6 +34,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {kueue.x-k8s.io/podset-slice-required-topology: cloud.google.com/gke-nodepool, kueue.x-k8s.io/podset-slice-size: '2',

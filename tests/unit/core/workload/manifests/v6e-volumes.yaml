@@ -54,6 +54,7 @@ spec:
           - action: FailJob
             onPodConditions:
             - {type: DisruptionTarget, status: 'True'}
+            - {type: TerminatedByKueue, status: 'True'}
         template:
           metadata:
             annotations: {gke-gcsfuse/volumes: 'true', gke-gcsfuse/cpu-limit: '0', gke-gcsfuse/memory-limit: '0', gke-gcsfuse/ephemeral-storage-limit: '0',
