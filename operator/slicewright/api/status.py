@@ -149,6 +149,8 @@ class Bookkeeping(Stored):
     """The time that counted towards it before that."""
     held_since: Time | None = None
     """Since when something has held up the start that other hardware may not have."""
+    newest_pod_at: Time | None = None
+    """When the last of the open attempt's pods was created, once they have all run."""
     finished: str = ""
     """The ranks of the newest JobSet that have finished their work, as in 0-3,7."""
     cause: Cause | None = None

@@ -4,6 +4,7 @@ from dataclasses import replace
 from sys import intern
 
 from slicewright.api import labels
+from slicewright.api.names import is_named_for
 from slicewright.cache.index import Index
 from slicewright.cache.store import Store
 from slicewright.core.model.children import Children
@@ -54,7 +55,8 @@ class OwnerIndex:
     def of(self, job: Job, *, read_live: bool = False, history: History | None = None) -> Children:
         prefix = job.namespace + "/"
         jobsets = [self._jobsets.views[key] for key in self.jobsets_of[job.key]]
-        pods = [self._pods.views[key] for key in self.pods_of[job.key]]
+        labelled = (self._pods.views[key] for key in self.pods_of[job.key])
+        pods = [pod for pod in labelled if is_named_for(pod.owner, pod.jobset)]
         own = (each for each in jobsets if each.owner == job.uid)
         jobset = max(own, key=lambda each: (len(each.name), each.name), default=None)
         jobset_key, workloads = (prefix + jobset.name, self._workloads_of[jobset.uid]) if jobset else ("", ())

@@ -52,7 +52,7 @@ class UsageIndex:
         if before != after:
             _move(self._busy, before, after)
             self.view.memo.clear()
-        before, after = ({pod.node: 1} if pod and pod.node and pod.live and pod.deleted else {} for pod in (old, new))
+        before, after = ({pod.node: 1} if pod and pod.node and pod.is_leaving else {} for pod in (old, new))
         if before != after:
             _move(self._stopping, before, after)
 

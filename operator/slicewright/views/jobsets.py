@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from slicewright.api import kinds, labels
 from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.names import is_named_for
 from slicewright.util.objects import Json, conditions
 from slicewright.util.times import seconds
 from slicewright.views.watched import DamagedObject, WatchedKind
@@ -40,7 +41,7 @@ _parse = lru_cache(maxsize=256)(AttemptSpec.model_validate_json)
 
 def read_jobset(obj: Json) -> JobSet | None:
     meta, status = obj["metadata"], obj.get("status") or {}
-    if not (owner := (meta.get("labels") or {}).get(labels.JOB_UID)):
+    if not (owner := (meta.get("labels") or {}).get(labels.JOB_UID)) or not is_named_for(owner, meta["name"]):
         return None
     spec_json = (meta.get("annotations") or {}).get(labels.ATTEMPT_SPEC, "")
     try:

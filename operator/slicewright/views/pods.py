@@ -95,6 +95,10 @@ class Pod:
         return self.phase not in ("Succeeded", "Failed")
 
     @property
+    def is_leaving(self) -> bool:
+        return self.live and (bool(self.deleted) or self.kept)
+
+    @property
     def finished(self) -> bool:
         return self.end == End.FINISHED
 

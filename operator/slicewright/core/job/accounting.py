@@ -1,6 +1,7 @@
 """Brings a job's status up to date with its JobSet, before the job's state is derived from that status."""
 
 from slicewright.api.ended import read_summary
+from slicewright.api.names import is_named_for
 from slicewright.api.reasons import Reason
 from slicewright.api.status import Attempt, Outcome
 from slicewright.core.job.attempt import RUN_AGAIN, AttemptTracker
@@ -9,7 +10,6 @@ from slicewright.core.job.runs import refresh_fingerprints, remember_success
 from slicewright.core.job.status import StatusBuilder
 from slicewright.core.model.children import Children, NeedsLiveRead
 from slicewright.core.model.snapshot import Snapshot
-from slicewright.core.workload.jobset import is_named_for
 from slicewright.views.jobsets import JOBSETS, JobSet
 
 
@@ -24,7 +24,7 @@ def account(builder: StatusBuilder, children: Children, snapshot: Snapshot) -> A
             builder.start_run(first.work, first.place)
             builder.spec_is_new = not jobset
     refresh_fingerprints(builder)
-    if (attempt := builder.open) and not is_named_for(job, attempt.job_set):
+    if (attempt := builder.open) and not is_named_for(job.uid, attempt.job_set):
         builder.release(Reason.MOVED, "The job was restored from a copy, without its running pods.")
         if jobset:  # it was made before the copy's status arrived
             builder.bookkeeping.serial = jobset.spec.serial - 1

@@ -210,8 +210,8 @@ class AttemptTracker:
 
     def _replacement(self) -> Cause | None:
         """A Job replaces a pod that vanishes before it has ended, and the new one cannot join the others."""
-        started = seconds(self._attempt.started_at)
-        late = (pod for pod in self.gang.deciding if started and pod.created > started + _CREATION_SECONDS)
+        newest = seconds(self.builder.bookkeeping.newest_pod_at)
+        late = (pod for pod in self.gang.deciding if 0 < newest < pod.created)
         if not (pod := next(late, None)):
             return None
         return Cause(reason=Reason.POD_DELETED, message=f"A pod was removed, and {pod.name} took its place alone.")
@@ -267,6 +267,7 @@ class AttemptTracker:
         if not attempt.started_at and builder.status.ready_pods >= self.spec.pods:
             attempt.started_at = stamp(builder.now)
             builder.status.start_time = builder.status.start_time or attempt.started_at
+            bookkeeping.newest_pod_at = stamp(max((pod.created for pod in self.gang.pods), default=builder.now))
             builder.stop_start_deadline()
             builder.restart_wait()
 

@@ -85,7 +85,7 @@ class StatusBuilder:
             attempt.ended_at = stamp(self.now)
             if cause:
                 attempt.pod, attempt.node, attempt.exit_code = cause.pod, cause.node, cause.exit_code
-        self.bookkeeping.cause = None
+        self.bookkeeping.cause, self.bookkeeping.newest_pod_at = None, None
         self.stop_start_deadline()
 
     def start_deadline_since(self) -> str | None:

@@ -16,5 +16,5 @@ class Usage:
     holders: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by flavor: each Workload's creation time
     pending: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by offering: each waiting job's chips
     unmanaged: Mapping[str, int] = field(default_factory=dict)  # chips of unmanaged pods, on the nodes just read
-    stopping: Mapping[str, int] = field(default_factory=Counter)  # live pods that are being deleted, by node
+    stopping: Mapping[str, int] = field(default_factory=Counter)  # pods that are being stopped, by node
     memo: Memo = field(default_factory=Memo)  # cleared whenever chips are taken or freed

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from slicewright.api import kinds, labels
 from slicewright.api.attempt_spec import AttemptSpec
+from slicewright.api.names import LONG_HASH, SHORT_HASH
 from slicewright.core.model.placement import Placement
 from slicewright.core.workload.pod import needs_exclusive_pool
 from slicewright.core.workload.roles import Role
@@ -19,7 +20,6 @@ _TRACKING_DOMAINS = (
     *("kueue.x-k8s.io", "jobset.sigs.k8s.io", "config.k8s.io", "configmanagement.gke.io", "configsync.gke.io"),
     *("skaffold.dev", "cattle.io", labels.GROUP),
 )
-_SHORT_HASH = 5
 _DISRUPTIONS = ("DisruptionTarget", "TerminatedByKueue")
 
 
@@ -27,13 +27,8 @@ def jobset_stem(job: Job) -> str:
     """Returns a prefix of at most 32 characters. If it cannot hold the whole name, more of the hash sets it apart."""
     name = job.name if job.name[0].isalpha() else f"j{job.name}"
     if slug(name, 26) == job.name:
-        return f"{name}-{digest(job.uid, _SHORT_HASH)}"
-    return f"{slug(name, 19)}-{digest(job.uid, 12)}"
-
-
-def is_named_for(job: Job, jobset: str) -> bool:
-    """Returns whether the JobSet was made for this very job, and not for one that it is a copy of."""
-    return f"-{digest(job.uid, _SHORT_HASH)}" in jobset
+        return f"{name}-{digest(job.uid, SHORT_HASH)}"
+    return f"{slug(name, 19)}-{digest(job.uid, LONG_HASH)}"
 
 
 def jobset_name(job: Job, serial: int) -> str:

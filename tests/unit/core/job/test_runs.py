@@ -149,3 +149,12 @@ def test_hardware_that_only_its_nodes_made_known_is_waited_for():
     assert (scene.status.phase, scene.status.reason) == ("Pending", "NoMatchingHardware")
     assert scene.add(V6E_4X4).settle().status.phase == "Queued"
     assert scene.edit(fallbacks=[{"accelerator": "acme-x3"}]).settle().status.reason == "UnknownAccelerator"
+
+
+def test_a_copy_of_a_jobset_and_its_pods_are_left_alone():
+    scene = Scene().running()
+    before, name = scene.decide(), f"{scene.status.job_set}-debug"
+    copy = merged(scene.jobset, {"metadata": {"name": name, "ownerReferences": None}})
+    pod = merged(scene.pods[0], {"metadata": {"name": f"{name}-worker-0-0-x", "labels": {labels.JOBSET_NAME: name}}})
+    assert scene.put(copy, pod).decide() == before
+    assert scene.crash().settle().collect().edit(image="train:v2").settle().status.phase == "Queued"

@@ -252,3 +252,9 @@ def test_the_jobs_of_a_sweep_share_a_dry_run_and_other_pods_do_not():
     assert (
         len({shape(), shape(namespace="other"), shape(image="a"), shape(podTemplate={"spec": {"hostPID": True}})}) == 4
     )
+
+
+def test_the_sidecars_of_a_finished_job_count_as_old_pods():
+    old = Scene(name="old").running()
+    old.patch_pod(0, metadata={"ownerReferences": [{"kind": "AcceleratorJob", "uid": old.job.uid}]})
+    assert unplaced(NO_CHIPS, Scene(cache=old.cache)).settle().status.reason == "WaitingForOldPods"

@@ -23,5 +23,5 @@ def test_a_class_is_made_only_for_the_jobset_of_a_job(metadata, named, made):
     scene = Scene(objects=[driver], volumes=[disk()]).settle()
     spec = json.loads(scene.jobset["metadata"]["annotations"][labels.ATTEMPT_SPEC]) | {"storageClasses": named}
     annotations = {labels.ATTEMPT_SPEC: json.dumps(spec)}
-    scene.put(merged(scene.jobset, {"metadata": metadata | {"name": "copy", "annotations": annotations}}))
+    scene.remove(scene.jobset).put(merged(scene.jobset, {"metadata": metadata | {"annotations": annotations}}))
     assert [write.name for write in plan_classes(scene.snapshot) if write.body] == made
