@@ -16,7 +16,7 @@ from slicewright.api import kinds
 from slicewright.cli.common import Problem, given
 from slicewright.client.errors import InvalidJob
 from slicewright.client.manifest import checked, checked_name, nearest
-from slicewright.util.objects import Json, key_of
+from slicewright.util.objects import Json, compact, key_of
 from slicewright.util.text import excerpt
 
 MOST_JOB_BYTES = 8 * 2**20
@@ -24,22 +24,29 @@ MOST_NODE_BYTES = 128 * 2**20
 MOST_ENV_BYTES = 256 * 2**10
 _MOST_DEPTH = 64
 _MOST_ALIASED = 200_000
+_ITEM = "an item as JSON"  # no YAML tag has spaces
 
 
 class _Loader(Composer, yaml.CSafeLoader):
-    """Loads YAML with libyaml's parser. It limits depth and aliases and, like kubectl, rejects duplicate keys."""
+    """Loads YAML with libyaml's parser. It limits depth and aliases and, like kubectl, rejects duplicate keys.
+
+    Each of a List's items becomes JSON as soon as it is read, since YAML nodes take 30 times the size of their text.
+    """
 
     def __init__(self, stream: bytes) -> None:
         yaml.CSafeLoader.__init__(self, stream)
         Composer.__init__(self)
         self._depth = self._nodes = self._aliased = 0
         self._sizes: dict[int, int] = {}
+        self._in_items = False
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()
         before = self._nodes
         if self._depth > _MOST_DEPTH or self._aliased > _MOST_ALIASED:
             raise ComposerError(problem="it is nested too deeply or repeats too much", problem_mark=event.start_mark)
+        if self._depth == 1:
+            self._in_items = getattr(index, "value", None) == "items" and isinstance(event, yaml.SequenceStartEvent)
         self._depth += 1
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
@@ -55,11 +62,18 @@ class _Loader(Composer, yaml.CSafeLoader):
                 if key.value in seen:
                     raise ComposerError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
+        if self._in_items and self._depth == 2:
+            return yaml.ScalarNode(_ITEM, _as_json(self.construct_document(node)))
         return node
+
+
+def _as_json(value: object) -> bytes:
+    return compact(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS))
 
 
 # Kubernetes has no dates: 2025-01-31 is text.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_Loader.add_constructor(_ITEM, lambda loader, node: node.value)
 
 
 def _read(path: str, limit: int) -> bytes:
@@ -79,8 +93,7 @@ def _read(path: str, limit: int) -> bytes:
 def objects(path: str, limit: int) -> Iterator[Json]:
     """Yields the Kubernetes objects in a YAML or JSON file, which may hold several documents or a List."""
     try:
-        documents = list(yaml.load_all(_read(path, limit), _Loader))
-        documents = orjson.loads(orjson.dumps(documents, option=orjson.OPT_NON_STR_KEYS))
+        found = [each for document in yaml.load_all(_read(path, limit), _Loader) for each in _items(document)]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         words = excerpt(error.problem or "").replace("character that cannot start any token", "a tab or a stray sign")
@@ -89,15 +102,23 @@ def objects(path: str, limit: int) -> Iterator[Json]:
         raise Problem(f"{path} is not YAML: it is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
     except (TypeError, ValueError) as error:
         raise Problem(f"{path} holds a value that Kubernetes cannot store: {excerpt(str(error), 100)}.") from None
-    for document in filter(None, documents):
-        listing = isinstance(document, dict) and str(document.get("kind")).endswith("List")
-        items = document.get("items") or [] if listing else document
-        for item in items if isinstance(items, list) else [items]:
-            # The items of a NodeList from the API server carry no kind.
-            kind = {"kind": document["kind"].removesuffix("List")} if listing else {}
-            if not isinstance(item, dict) or not isinstance((item := kind | item).get("kind"), str):
-                raise Problem(f"{path} is not a Kubernetes object in YAML: it needs apiVersion, kind and metadata.")
-            yield item
+    for kind, encoded in found:
+        item = orjson.loads(encoded)
+        if not isinstance(item, dict) or not isinstance((item := kind | item).get("kind"), str):
+            raise Problem(f"{path} is not a Kubernetes object in YAML: it needs apiVersion, kind and metadata.")
+        yield item
+
+
+def _items(document: Any) -> Iterator[tuple[Json, bytes]]:
+    """Yields a document's objects as JSON, each with the kind that its List implies."""
+    listing = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+    # The items of a NodeList from the API server carry no kind.
+    kind = {"kind": document["kind"].removesuffix("List")} if listing else {}
+    if not listing and isinstance(document, dict) and isinstance(document.get("items"), list):
+        document["items"] = [orjson.loads(each) if isinstance(each, bytes) else each for each in document["items"]]
+    items = (document.get("items") if listing else document) or []
+    for item in items if isinstance(items, list) else [items]:
+        yield kind, item if listing and isinstance(item, bytes) else _as_json(item)
 
 
 def jobs(paths: tuple[str, ...], *, skip_others: bool = False) -> list[Json]:
@@ -139,12 +160,16 @@ def in_namespace(job: Json, default: str = "") -> Json:
     )
 
 
-def nodes(path: str) -> list[Json]:
-    found = list(objects(path, MOST_NODE_BYTES))
-    named = all(isinstance(each.get("metadata"), dict) and "name" in each["metadata"] for each in found)
-    if not named or not any(each["kind"] == kinds.NODE.kind for each in found):
-        raise Problem(f"{path} is no list of nodes. Save one with: kubectl get nodes -o yaml")
-    return found
+def nodes(path: str) -> Iterator[Json]:
+    """Yields the saved objects one by one. Raises at the end if none of them was a node."""
+    wrong, has_node = Problem(f"{path} is no list of nodes. Save one with: kubectl get nodes -o yaml"), False
+    for each in objects(path, MOST_NODE_BYTES):
+        if not isinstance(each.get("metadata"), dict) or "name" not in each["metadata"]:
+            raise wrong
+        has_node |= each["kind"] == kinds.NODE.kind
+        yield each
+    if not has_node:
+        raise wrong
 
 
 def variables(paths: tuple[str, ...], pairs: tuple[str, ...]) -> dict[str, str]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
+
 from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason
 from slicewright.cache.cluster import KUEUE, SETUP, WATCHED_KINDS, ClusterCache
@@ -17,7 +19,7 @@ from slicewright.core.planner.pending import QueueEntry
 from slicewright.core.quota import manifests
 from slicewright.core.quota.flavors import stored_gke_answer
 from slicewright.diagnostics.plan import Fit, Plan, plan
-from slicewright.util.objects import Json, key_of
+from slicewright.util.objects import Json, compact, key_of
 from slicewright.util.text import listed
 from slicewright.views import kueue
 from slicewright.views.events import WARNING_EVENTS
@@ -169,10 +171,15 @@ def saved(objects: Iterable[Json]) -> Survey:
     """Returns the survey of an idle cluster with the saved nodes, and any queues, flavors and so on saved with them."""
     found: dict[WatchedKind[Any], list[Json]] = {kind: [] for kind in (*KUEUE, NODES, JOBS, JOBSETS, WORKLOADS)}
     by_kind = {kind.resource.kind: kind for kind in SETUP}
-    for obj in {(obj.get("kind"), key_of(obj)): obj for obj in objects}.values():
-        if kind := by_kind.get(obj.get("kind", "")):
-            found.setdefault(kind, []).append(obj)
+    # The last of two objects with one name counts. They wait as JSON, which is a tenth of their size.
+    latest = {(obj["kind"], key_of(obj)): compact(orjson.dumps(obj)) for obj in objects if obj["kind"] in by_kind}
+    for (kind, _), encoded in latest.items():
+        if by_kind[kind] is not NODES:
+            found.setdefault(by_kind[kind], []).append(orjson.loads(encoded))
     survey = _survey(found)
+    for (kind, _), encoded in latest.items():
+        if by_kind[kind] is NODES:
+            survey.cache[NODES].put(orjson.loads(encoded))
     survey.saved = True
     survey.assume_slice_controller()
     return survey

@@ -29,3 +29,8 @@ def holds(found: dict[str, Json], name: str) -> bool:
 def version_of(obj: Json) -> int:
     """Returns the resource version. An object from a file may have none."""
     return int(obj["metadata"].get("resourceVersion") or 1)
+
+
+def compact(encoded: bytes) -> bytes:
+    """Returns a copy of the bytes without the unused memory that orjson allocates after its output."""
+    return bytes(memoryview(encoded))

@@ -14,7 +14,7 @@ from slicewright.api import kinds, labels
 from slicewright.api.spec import JobSpec
 from slicewright.api.status import JobStatus
 from slicewright.api.versions import versions
-from slicewright.util.objects import Json, digest, key_of
+from slicewright.util.objects import Json, compact, digest, key_of
 from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
 from slicewright.views.watched import WatchedKind
@@ -131,11 +131,6 @@ def _encode(spec: object) -> bytes:
     if len(encoded) > MAX_SPEC_BYTES:
         return orjson.dumps(f"The spec has {len(encoded) // 1024} KiB, and the limit is {MAX_SPEC_BYTES // 1024} KiB.")
     return compact(encoded)
-
-
-def compact(encoded: bytes) -> bytes:
-    """Returns a copy of the bytes without the unused memory that orjson allocates after its output."""
-    return bytes(memoryview(encoded))
 
 
 @lru_cache(maxsize=64)

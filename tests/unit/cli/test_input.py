@@ -6,13 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
-from slicewright.cli import main, terminal
+from slicewright.cli import files, main, terminal
 from slicewright.lab.api import Connection
 from tests.support.commands import cli
 from tools.generate import ROOT
@@ -198,3 +199,16 @@ def test_the_manual_names_every_flag():
     commands = [each for name, each in main.commands.items() if name not in ("lab", "operator")]
     options = [each for command in commands for each in command.params if each.param_type_name == "option"]
     assert [each.opts for each in options if not each.hidden and not any(f"`{o}" in manual for o in each.opts)] == []
+
+
+def test_saved_nodes_are_read_one_by_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MOST_NODE_BYTES", 2**18)  # a read reserves this much
+    images = [{"names": [f"example.com/image-{n}"], "sizeBytes": n} for n in range(20)]
+    nodes = [{"metadata": {"name": f"node-{n}"}, "status": {"images": images}} for n in range(200)]
+    (path := tmp_path / "nodes.json").write_text(json.dumps({"items": nodes, "kind": "NodeList"}))
+    tracemalloc.start()
+    names = [(each["kind"], each["metadata"]["name"]) for each in files.nodes(str(path))]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert names == [("Node", f"node-{n}") for n in range(200)]
+    assert peak < 4 * path.stat().st_size
