@@ -14,6 +14,7 @@ PRIORITY = f"{GROUP}/priority"
 STOPPED = f"{GROUP}/stopped"
 OFFERING = f"{GROUP}/offering"
 ADOPT = f"{GROUP}/adopt"
+IGNORE = f"{GROUP}/ignore"
 GKE_ANSWER = f"{GROUP}/gke-pools"
 
 _GKE = "cloud.google.com/"

@@ -21,6 +21,10 @@ class Owned:
     seen: bool = True  # Kueue has put its finalizer on, so it knows the object
 
 
+def _is_labelled(obj: Json, key: str) -> bool:
+    return str((obj["metadata"].get("labels") or {}).get(key)).lower() == "true"
+
+
 def _owned(obj: Json) -> Json:
     meta = obj["metadata"]
     return {
@@ -57,7 +61,7 @@ def read_flavor(obj: Json) -> Flavor:
         tolerations=tuple(spec.get("tolerations") or ()),
         topology=spec.get("topologyName", ""),
         offering=(meta.get("labels") or {}).get(labels.OFFERING, ""),
-        adopt=(meta.get("labels") or {}).get(labels.ADOPT, "").lower() == "true",
+        adopt=_is_labelled(obj, labels.ADOPT),
         gke_answer=(meta.get("annotations") or {}).get(labels.GKE_ANSWER, ""),
     )
 
@@ -69,8 +73,18 @@ class ClusterQueue(Owned):
     namespaces: Json | None
     policy: tuple[str, str]  # queueing strategy and preemption
     cohort: str = ""
+    shares: bool = False  # it has a cohort, or a setting for one
+    ignored: bool = False  # its administrator lets Slicewright hand out the same hardware
     stopped: str = ""
     inactive: str = ""  # Kueue's message on why the queue is inactive
+
+
+def _shares(spec: Json) -> bool:
+    preemption = spec.get("preemption") or {}
+    policies = {preemption.get("reclaimWithinCohort"), (preemption.get("borrowWithinCohort") or {}).get("policy")}
+    flavors = (flavor for group in spec.get("resourceGroups") or () for flavor in group["flavors"])
+    limits = (quota.keys() & {"borrowingLimit", "lendingLimit"} for flavor in flavors for quota in flavor["resources"])
+    return bool(spec.get("cohortName") or policies - {None, "Never"} or any(limits))
 
 
 def read_cluster_queue(obj: Json) -> ClusterQueue:
@@ -87,6 +101,8 @@ def read_cluster_queue(obj: Json) -> ClusterQueue:
         namespaces=spec.get("namespaceSelector"),
         policy=(spec.get("queueingStrategy", ""), (spec.get("preemption") or {}).get("withinClusterQueue", "")),
         cohort=spec.get("cohortName", ""),
+        shares=_shares(spec),
+        ignored=_is_labelled(obj, labels.IGNORE),
         stopped=_stopped(spec),
         inactive=excerpt(active.get("message", "")) if active.get("status") == "False" else "",
     )

@@ -103,3 +103,20 @@ def test_an_administrators_local_queue_may_lead_to_ours_and_keeps_it_alive(clust
     cluster.remove_pools("v6e-2x2")
     cluster.wait_for(lambda: not cluster.list("ResourceFlavor"))
     assert cluster.find("ClusterQueue", "slicewright-tpu-v6e-slice")
+
+
+def test_a_quota_of_zero_holds_jobs_until_the_queue_is_ignored_and_our_queue_joins_no_cohort(cluster):
+    create(cluster, tpu_queue("closed", 0, node_labels=V6E))
+    cluster.add_pools(V6E_2X2)
+    cluster.submit("train", accelerator="v6e-4")
+    cluster.wait_job("train", "Pending", "ExceedsQuota", message="is 0")
+    assert not quotas(cluster)
+    cluster.kubectl("label", "clusterqueue", "closed", "slicewright.dev/ignore=true")
+    ours = cluster.wait_job("train", "Running")["status"]["resolved"]["queue"]
+
+    before = cluster.get("ClusterQueue", ours)["spec"]
+    sharing = {"reclaimWithinCohort": "Any", "borrowWithinCohort": {"policy": "LowerPriority"}}
+    cluster.patch("ClusterQueue", ours, {"spec": {"cohortName": "theirs", "preemption": sharing}})
+    cluster.wait_for(lambda: "cohortName" not in cluster.get("ClusterQueue", ours)["spec"])
+    assert cluster.get("ClusterQueue", ours)["spec"]["preemption"]["reclaimWithinCohort"] == "Never"
+    assert cluster.get("ClusterQueue", ours)["spec"]["resourceGroups"] == before["resourceGroups"]

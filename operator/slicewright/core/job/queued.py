@@ -21,6 +21,7 @@ from slicewright.util.times import stamp
 from slicewright.views.workloads import Workload
 
 _ORDINARY_WAITS = (Reason.HARDWARE_BUSY, Reason.WAITING_FOR_KUEUE)
+_PASSING = (Reason.EXCEEDS_CAPACITY, Reason.QUEUE_NOT_READY, Reason.EXCEEDS_QUOTA)
 _KUEUE_ANSWERS_WITHIN = 10  # seconds
 
 
@@ -74,8 +75,8 @@ class _Wait:
         edited = tracker.spec.place != self.context.builder.bookkeeping.place
         problem = self.refusal.reason if self.refusal else None
         if (edited or not self.has_quota) and problem != Reason.INVENTORY_UNKNOWN:
-            # While a slice is being repaired, the job keeps its place in the queue.
-            repairing = not edited and problem in (Reason.EXCEEDS_CAPACITY, Reason.QUEUE_NOT_READY)
+            # While a slice is being repaired or its queue is closed, the job keeps its place in the queue.
+            repairing = not edited and problem in _PASSING
             if is_outdated(job, self.current, snapshot, tracker.spec) if self.current else not repairing:
                 return "The job was edited." if edited else "The hardware or its queue changed."
         if self.has_quota:

@@ -124,6 +124,10 @@ class AdministratorQueue:
         if not (flavors := snapshot.memo.get(key, lambda: flavors_for(queue, candidate.supply, snapshot[FLAVORS]))):
             # Kueue's own answer will explain this better than we could, unless the job has a better candidate.
             return assignment
+        resource = candidate.offering.resource
+        if not (flavors := [each for each in flavors if queue.cohort or queue.quotas[each.name][resource]]):
+            problem = f"The ClusterQueue {queue.name} hands out this hardware, and its quota of {resource} is 0."
+            return Refusal(Reason.EXCEEDS_QUOTA, problem, "Ask its administrator for quota; the job then goes on.")
         if not (flavor := next((each for each in flavors if not _caps(each, candidate)), None)):
             return _capped(flavors[0], candidate)
         topology, level = snapshot.get(TOPOLOGIES, flavor.topology), candidate.level

@@ -33,14 +33,14 @@ def matches(flavor: Flavor, supply: Supply) -> bool:
 
 
 def flavors_for(queue: ClusterQueue, supply: Supply, flavors: Mapping[str, Flavor]) -> list[Flavor]:
-    """Returns the flavors in which the queue has quota for this supply, in the order in which Kueue tries them."""
+    """Returns the queue's flavors for this supply, in the order in which Kueue tries them. Their quota may be zero."""
     resource = supply.offering.resource
     # A flavor for accelerators covers their hosts' CPUs too, which does not make it one for CPU machines.
     others = (labels.TPU_RESOURCE, labels.GPU_RESOURCE) if supply.offering.kind == Kind.CPU else ()
     return [
         flavors[name]
         for name, quota in queue.quotas.items()
-        if resource in quota and (quota[resource] or queue.cohort) and not any(map(quota.get, others))
+        if resource in quota and not any(map(quota.get, others))
         if name in flavors and matches(flavors[name], supply)
     ]
 

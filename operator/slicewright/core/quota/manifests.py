@@ -57,6 +57,7 @@ def cluster_queue_spec(
     return {
         "namespaceSelector": namespaces,
         "queueingStrategy": POLICY[0],
+        "cohortName": None,
         "preemption": {"withinClusterQueue": POLICY[1]},
         "resourceGroups": groups,
         "admissionChecksStrategy": {"admissionChecks": strategy} if strategy else None,

@@ -53,7 +53,9 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     if not snapshot.has(CLUSTER_QUEUES):
         return QuotaPlan()
     existing, flavors = snapshot[CLUSTER_QUEUES], FlavorPlan(snapshot)
-    foreign = sorted((queue for queue in existing.values() if not queue.ours), key=lambda queue: queue.name)
+    foreign = sorted(
+        (queue for queue in existing.values() if not (queue.ours or queue.ignored)), key=lambda queue: queue.name
+    )
     administered = {
         name: found
         for name, supply in snapshot.inventory.supplies.items()
@@ -62,7 +64,7 @@ def plan_quota(snapshot: Snapshot) -> QuotaPlan:
     supplies = [supply for name, supply in snapshot.inventory.supplies.items() if name not in administered]
     named = {supply.offering.id: flavors.for_supply(supply) for supply in supplies}
     queue_of = {flavor: queue.name for queue in existing.values() if queue.ours for flavor in queue.quotas}
-    queues: dict[str, _Queue] = {}
+    queues = _with_busy_leftovers(snapshot, queue_of, {flavor for flavor, _ in named.values()})
     managed = {}
     unknown = snapshot.unknown(CLUSTER_QUEUES, FLAVORS, TOPOLOGIES, CHECKS, PROVISIONING_CONFIGS)
     # Flavors that are already in a queue go first and stay there, since a waiting JobSet names its queue.
@@ -121,6 +123,17 @@ def _queue_name(supply: Supply, current: str, queues: dict[str, _Queue], snapsho
     return first_usable_name(base, has_room)
 
 
+def _with_busy_leftovers(snapshot: Snapshot, queue_of: dict[str, str], wanted: set[str]) -> dict[str, _Queue]:
+    """Returns the queues that must keep a flavor which is no longer wanted, with its place counted as taken."""
+    queues: dict[str, _Queue] = {}
+    for flavor, name in queue_of.items():
+        found = snapshot[FLAVORS].get(flavor)
+        if found and found.offering != manifests.HELPERS and flavor not in wanted and snapshot.usage.reserved[flavor]:
+            resource = next(iter(snapshot[CLUSTER_QUEUES][name].quotas[flavor]))
+            queues.setdefault(name, _Queue(resource)).offerings += 1
+    return queues
+
+
 def _keep_busy_flavors(snapshot: Snapshot, queues: dict[str, _Queue], queue_of: dict[str, str]) -> tuple[str, ...]:
     """Keeps each flavor that is no longer wanted, with no quota, until its last job ends. Returns their names."""
     wanted = {flavor for queue in queues.values() for flavor in queue.chips}
@@ -165,15 +178,17 @@ def _update(name: str, queue: _Queue, found: ClusterQueue | None, snapshot: Snap
     checks = {check: tuple(sorted(on)) for check, on in sorted(queue.checks.items())}
     namespaces = snapshot.settings.namespaces
     spec = manifests.cluster_queue_spec(quotas, checks, namespaces)
+    wanted = (quotas, checks, namespaces, manifests.POLICY)
     if not found:
         if quotas:
             yield Write.create(kinds.CLUSTER_QUEUE, manifests.cluster_queue(name, spec))
     elif found.deleting:
         # Kueue releases only the flavors that a queue lists when it is deleted. One removed earlier would stay forever.
         return
-    elif (found.quotas, found.checks, found.namespaces, found.policy) != (quotas, checks, namespaces, manifests.POLICY):
-        patch = {"spec": spec | {"namespaceSelector": replacing(found.namespaces, namespaces)}}
-        yield Write(kinds.CLUSTER_QUEUE, name, patch=patch)
+    elif found.shares or (found.quotas, found.checks, found.namespaces, found.policy) != wanted:
+        preemption = spec["preemption"] | {"reclaimWithinCohort": "Never", "borrowWithinCohort": None}
+        patch = spec | {"namespaceSelector": replacing(found.namespaces, namespaces), "preemption": preemption}
+        yield Write(kinds.CLUSTER_QUEUE, name, patch={"spec": patch})
 
 
 def _remove_stale(snapshot: Snapshot, queues: dict[str, _Queue], wanted: FlavorPlan) -> Iterator[Write]:

@@ -1,6 +1,7 @@
 """The order of the writes to Kueue, which must keep every queue active."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -146,6 +147,38 @@ def test_a_flavor_whose_nodes_are_gone_stays_without_quota_until_its_job_ends():
 def test_hardware_that_an_administrator_hands_out_gets_no_quota_of_ours():
     plan = plan_quota(cache_of(V6E_4X4, objects=their_queue()).snapshot(exact=True))
     assert (plan.writes, plan.managed, list(plan.administered.values())) == ((), {}, [("theirs",)])
+
+
+def test_an_administrators_zero_is_a_closed_door_unless_the_queue_is_ignored():
+    scene = Scene(objects=their_queue(chips=0)).settle()
+    assert (scene.status.phase, scene.status.reason, scene.snapshot.quota.managed) == ("Pending", "ExceedsQuota", {})
+    scene.put(their_queue(chips=0, metadata={"labels": {"slicewright.dev/ignore": "true"}})[1]).add().settle()
+    assert scene.status.resolved.queue == QUEUE
+
+
+def test_a_job_keeps_its_place_while_the_door_is_closed():
+    scene = Scene(objects=their_queue()).settle().put(their_queue(chips=0)[1]).settle()
+    assert (scene.status.phase, scene.status.reason, len(scene.status.attempts)) == ("Queued", "ExceedsQuota", 1)
+
+
+SHARING = [
+    {"cohortName": "theirs"},
+    {"preemption": {"reclaimWithinCohort": "Any"}},
+    {"preemption": {"borrowWithinCohort": {"policy": "LowerPriority"}}},
+]
+
+
+@pytest.mark.parametrize("edit", SHARING, ids=str)
+def test_an_edit_that_shares_our_quota_is_undone(edit):
+    assert Kueue(V6E_4X4).patch("ClusterQueue", QUEUE, {"spec": edit}).settle() == [["patch ClusterQueue"]]
+
+
+def test_a_flavor_that_waits_for_its_last_job_takes_a_place_in_its_queue():
+    pools = [V6E_4X4 | {"name": f"pool-{n}", "reservation": f"r{n}"} for n in range(16)]
+    scene = Scene(*pools[:15], reservation="r0").running()
+    scene.remove(*({"kind": "Node"} | each for each in nodes_of(pools[0]))).add(pools[15])
+    queues = Counter(each.cluster_queue for each in scene.snapshot.quota.managed.values())
+    assert queues == {QUEUE: 14, f"{QUEUE}-2": 1}
 
 
 @pytest.mark.parametrize("seed", range(8))
