@@ -159,6 +159,10 @@ def test_a_replaced_or_restored_job_never_runs_twice(cluster):
     assert len(cluster.pods("restored")) == 1
     assert cluster.wait_job("done", "Succeeded")["status"]["completionTime"] == backup[0]["status"]["completionTime"]
     assert not cluster.jobsets("done")
+    assert {key for each in cluster.proxy.seen(method="PATCH", path="acceleratorjobs") for key in each.json} == {
+        "metadata"
+    }
+    assert all(each.query.get("dryRun") for each in cluster.proxy.seen(method="POST", path="pods"))
 
 
 def test_a_job_whose_host_the_scheduler_takes_queues_again(cluster):

@@ -31,11 +31,10 @@ def allowed(cluster, user, verb, resource, group="slicewright.dev", **more):
     return cluster.create(review, dry_run=True)["status"]["allowed"]
 
 
-def test_the_operator_reads_no_secret_and_edits_no_spec(cluster):
+def test_the_operator_reads_no_secret_and_edits_no_schedule_or_node(cluster):
     for verb in ("get", "list", "watch", "create"):
         assert not allowed(cluster, OPERATOR, verb, "secrets", "")
     for verb in ("update", "patch"):
-        assert not allowed(cluster, OPERATOR, verb, "acceleratorjobs")
         assert not allowed(cluster, OPERATOR, verb, "cronacceleratorjobs")
         assert not allowed(cluster, OPERATOR, verb, "nodes", "", namespace="")
     leases = (cluster, OPERATOR, "update", "leases", "coordination.k8s.io")

@@ -38,7 +38,7 @@ def test_the_source_root_does_not_shadow_pythons_operator_module():
 
 def test_the_page_of_reasons_lists_each_one_with_a_remedy():
     rows = re.findall(r"^\| `(\w+)` \|(.+)\|(.+)\|$", (ROOT / "docs/reasons.md").read_text(), re.MULTILINE)
-    assert sorted(name for name, meaning, remedy in rows if meaning.strip() and remedy.strip()) == sorted(Reason)
+    assert {name for name, meaning, remedy in rows if meaning.strip() and remedy.strip()} == set(Reason)
 
 
 def test_links_in_the_docs_lead_somewhere():
