@@ -678,6 +678,10 @@ spec:
                   evictions:
                     description: Its Workload's evictions which have been accounted for.
                     type: integer
+                  pastSeconds:
+                    description: How long that Workload had been admitted before its last admission that has been accounted
+                      for.
+                    type: integer
                   choice:
                     description: 0 for the job's own hardware, else the position of the fallback in use.
                     type: integer
@@ -705,6 +709,10 @@ spec:
                     format: date-time
                     type: string
                     description: Since when something has held up the start that other hardware may not have.
+                  newestPodAt:
+                    format: date-time
+                    type: string
+                    description: When the last of the open attempt's pods was created, once they have all run.
                   finished:
                     description: The ranks of the newest JobSet that have finished their work, as in 0-3,7.
                     type: string
@@ -718,6 +726,9 @@ spec:
                         type: string
                       disruption:
                         description: False if it is the job's own fault.
+                        type: boolean
+                      mayBeDone:
+                        description: Whether the work may have finished after all, so that not even a retry may repeat it.
                         type: boolean
                       pod:
                         description: The pod that ended first.

@@ -54,8 +54,11 @@ def test_nor_has_one_that_saves_and_goes_while_the_operator_is_away(cluster):
 
 
 def test_the_job_ends_with_main_and_its_sidecars_log_stays(cluster):
-    with_proxy = {"spec": {"containers": [PROXY]}}
-    submit(cluster, "finishes", "echo done", podTemplate=with_proxy)
+    with_proxy, absent = (
+        {"spec": {"containers": [PROXY]}},
+        {"name": "absent", "image": "lab.invalid/absent", "imagePullPolicy": "Never"},
+    )
+    submit(cluster, "finishes", "echo done", podTemplate={"spec": {"containers": [PROXY, absent]}})
     submit(
         cluster,
         "crashes",
@@ -80,7 +83,10 @@ def test_a_native_sidecar_that_keeps_crashing_is_named(cluster):
     assert job["status"]["record"]["blockedSince"]
 
 
-def test_a_program_that_a_probe_stops_has_not_finished(cluster):
+def test_a_program_that_the_kubelet_stops_for_a_probe_or_a_hook_has_not_finished(cluster):
+    hook = {"name": "main", "lifecycle": {"postStart": {"exec": {"command": ["sh", "-c", "sleep 1; exit 1"]}}}}
+    submit(cluster, "hook", "trap 'exit 0' TERM; sleep infinity & wait", podTemplate={"spec": {"containers": [hook]}})
     probe = {"name": "main", "livenessProbe": {"tcpSocket": {"port": 8000}, "periodSeconds": 1, "failureThreshold": 2}}
     submit(cluster, "train", "trap 'exit 0' TERM; sleep infinity & wait", podTemplate={"spec": {"containers": [probe]}})
-    cluster.wait_job("train", "Failed", "ContainerFailed", message="Liveness probe failed")
+    cluster.wait_job("train", "Failed", "ContainerFailed", message="iveness probe")
+    cluster.wait_job("hook", "Failed", "ContainerFailed", message="stopped by the kubelet")

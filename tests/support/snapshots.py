@@ -35,7 +35,8 @@ def next_version():
 
 
 def _next_version(obj):
-    metadata = {"uid": obj["metadata"]["name"], "finalizers": ["kueue"]} | obj["metadata"]
+    finalizers = [] if obj.get("kind") == "Pod" else ["kueue"]
+    metadata = {"uid": obj["metadata"]["name"], "finalizers": finalizers} | obj["metadata"]
     return obj | {"metadata": metadata | {"resourceVersion": next_version()}}
 
 

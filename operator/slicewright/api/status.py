@@ -114,6 +114,8 @@ class Cause(Stored):
     """The cause in full."""
     disruption: bool = True
     """False if it is the job's own fault."""
+    may_be_done: bool = False
+    """Whether the work may have finished after all, so that not even a retry may repeat it."""
     pod: str = ""
     """The pod that ended first."""
     node: str = ""
@@ -135,6 +137,8 @@ class Bookkeeping(Stored):
     """That JobSet's restarts which have been accounted for."""
     evictions: int = 0
     """Its Workload's evictions which have been accounted for."""
+    past_seconds: int = 0
+    """How long that Workload had been admitted before its last admission that has been accounted for."""
     choice: int = 0
     """0 for the job's own hardware, else the position of the fallback in use."""
     choice_since: Time | None = None

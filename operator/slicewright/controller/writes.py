@@ -1,5 +1,6 @@
 """Carries out a decided write, and puts its result in the store before the watch brings it."""
 
+from dataclasses import replace
 from typing import Any
 
 from slicewright.cache.cluster import ClusterCache
@@ -29,7 +30,12 @@ async def apply(write: Write, kube: Kube, cache: ClusterCache) -> None:
                 raise
     elif write.patch:
         patch = write.patch | {"metadata": write.patch.get("metadata", {}) | same}
-        result = await kube.patch(write.resource, write.namespace, write.name, patch, strategic=write.strategic)
+        try:
+            result = await kube.patch(write.resource, write.namespace, write.name, patch, strategic=write.strategic)
+        except ApiError as error:
+            if not write.or_delete or error.status not in (400, 403, 404, 422):
+                raise
+            return await apply(replace(write, patch=None), kube, cache)
     else:
         version = store.versions.get(key, 0) if store else 0
         policy = {"propagationPolicy": "Foreground"} if write.cascade else {}

@@ -36,6 +36,8 @@ class Containers:
     ended_at: float
     helper_exit: Exit | None  # the first failure of a plain sidecar
     has_helpers: bool
+    supervised: bool  # the kubelet may stop the program for a probe or a hook
+    working: bool  # the program runs, whatever its helpers do
     running: bool
     lingering: bool  # the program has ended and a plain sidecar has not, and nothing will stop that
     begun: bool  # the kubelet has got as far as a container
@@ -65,12 +67,18 @@ def read_containers(spec: Json, status: Json) -> Containers:
         ended_at=failure.at if failure else max((end.at for end in own), default=0),
         helper_exit=next((end for end in failures if end.container in helpers), None),
         has_helpers=bool(helpers or sidecars),
+        supervised=any(_is_supervised(each) for each in spec["containers"] if each["name"] in program),
+        working=running.issuperset(program),
         running=bool(running),
         lingering=bool(own) and not {end.container for end in ends}.issuperset(plain),
         begun=bool(running or ends or any(each.get("restartCount") for each in reports)),
         initializing=next((each["name"] for each in reversed(init) if each["name"] in running), ""),
         waiting=next(filter(None, (_waiting(each, each["name"] in sidecars) for each in reports)), None),
     )
+
+
+def _is_supervised(container: Json) -> bool:
+    return "livenessProbe" in container or "startupProbe" in container or "postStart" in container.get("lifecycle", ())
 
 
 def _exit(report: Json, field: str) -> Exit | None:

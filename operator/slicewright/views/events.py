@@ -13,7 +13,11 @@ _JOBSET_IN_NAME = re.compile(r".*-[0-9a-f]{5,12}-\d+(?=$|-(?:worker|pathways-hea
 NOT_CREATED = ("FailedCreate", "JobCreationFailed")
 NO_VOLUME = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "ProvisioningFailed")
 NO_SANDBOX = ("FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer", "FailedPrepareDynamicResources")
-MAY_KILL = ("Evicted", "Unhealthy")  # the kubelet may stop a container after these, and leave no sign on its pod
+MAY_KILL = (
+    "Evicted",
+    "Unhealthy",
+    "FailedPostStartHook",
+)  # the kubelet may stop a container after these, and leave no sign on its pod
 _RELEVANT_REASONS = frozenset({*NOT_CREATED, *NO_VOLUME, *NO_SANDBOX, *MAY_KILL, "FailedScaleUp"})
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from slicewright.api import labels
 from slicewright.util.objects import Json
 from slicewright.util.ranges import read_ranges
+from slicewright.util.text import excerpt
 from slicewright.util.times import seconds
 from slicewright.views.containers import PROGRAMS
 from slicewright.views.jobsets import JobSet
@@ -25,6 +26,7 @@ class Signal(NamedTuple):
 
     pod: str
     at: float
+    message: str = ""
 
 
 class ChildJob(NamedTuple):
@@ -65,7 +67,7 @@ def read_history(jobset: JobSet, jobs: Iterable[Json], events: Iterable[Json]) -
         if event["reason"] == DELETED_BY_JOB:
             deletions[rank] = Signal(pod, at)
         elif target.get("fieldPath") in _PROGRAM_FIELDS and at > min(starts):
-            signals[rank] = Signal(pod, at)
+            signals[rank] = Signal(pod, at, excerpt(message))
     return History(completed=completed, signals=signals, deletions=deletions)
 
 

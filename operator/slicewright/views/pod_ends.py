@@ -47,9 +47,9 @@ def read_ending(obj: Json, containers: Containers) -> Ending:
         reason = ""
     mark = next((found[name] for name in _MARKS if holds(found, name)), {})
     disruption = mark.get("reason") or mark.get("type", "")
-    # The kubelet's last delete, which has no grace period, moves the timestamp.
+    # A later delete may move the timestamp, and then leaves a grace period of 1 s or, as the kubelet's last does, none.
     grace = meta.get("deletionGracePeriodSeconds", 0)
-    deleted_at = seconds(meta["deletionTimestamp"]) - grace if deleted and grace else 0
+    deleted_at = seconds(meta["deletionTimestamp"]) - grace if deleted and grace > 1 else 0
     marked_at = seconds(mark.get("lastTransitionTime"))
     if disruption == BY_KUBELET:
         marked_at -= spec.get("terminationGracePeriodSeconds", 30)  # it may be written after the containers stop
@@ -63,7 +63,7 @@ def read_ending(obj: Json, containers: Containers) -> Ending:
             # It restarts in place, until its Job has had enough and deletes it.
             return End.CRASHED if deleted or terminal else None
         # A kubelet that stops a pod may show the exits first, and say why only with the final phase.
-        if not (terminal or (containers.running and (containers.done or containers.exit))):
+        if not (terminal or containers.lingering or (containers.running and (containers.done or containers.exit))):
             return End.STOPPED if disruption or deleted else None
         succeeded = (containers.done or phase == "Succeeded") and not reason
         by_itself = End.FINISHED if succeeded else End.CRASHED

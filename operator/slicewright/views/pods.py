@@ -17,6 +17,7 @@ from slicewright.views.pod_ends import LOST, End, NodeFault, read_ending
 from slicewright.views.watched import WatchedKind
 
 CHIP_RESOURCES = (labels.TPU_RESOURCE, labels.GPU_RESOURCE, "cpu")
+_ENDED = ("Succeeded", "Failed")
 _POD_NAME = re.compile(rf"-({WORKER}|{HEAD})-(\d+)-(\d+)-\w+$")
 
 
@@ -73,6 +74,8 @@ class Pod:
     phase: str = "Running"
     unschedulable: str = ""
     prepared: bool = False  # its volumes and its sandbox are ready
+    working: bool = False  # its program runs, even if a sidecar keeps it Pending
+    supervised: bool = False  # the kubelet may stop its program for a probe or a hook, and leave no sign on the pod
     initializing: str = ""  # the init container that the others wait for
     waiting: Waiting | None = None
     end: End | None = None
@@ -85,6 +88,7 @@ class Pod:
     stop_requested: bool = False  # Slicewright has asked the kubelet to stop that sidecar
     deleted: float = 0  # about when its deletion was asked for
     deleted_at: float = 0  # exactly when, or 0 if the pod no longer shows that
+    held_by: str = ""  # another party's finalizer, once the pod has ended and been deleted
     disruption: str = ""  # the reason on DisruptionTarget, or on a condition like it
     fault: NodeFault | None = None
     reason: str = ""  # the kubelet's, with its message, for a pod that it rejected or evicted
@@ -92,7 +96,7 @@ class Pod:
 
     @property
     def live(self) -> bool:
-        return self.phase not in ("Succeeded", "Failed")
+        return self.phase not in _ENDED
 
     @property
     def is_leaving(self) -> bool:
@@ -125,6 +129,7 @@ def read_pod(obj: Json) -> Pod | None:
     ending, scheduled = read_ending(obj, containers), found.get("PodScheduled", {})
     owners = {each["kind"] for each in meta.get("ownerReferences") or ()}
     phase, grace = intern(status.get("phase", "Pending")), meta.get("deletionGracePeriodSeconds", 0)
+    others = (each for each in meta.get("finalizers") or () if each != "batch.kubernetes.io/job-tracking")
     return Pod(
         name=meta["name"],
         namespace=intern(meta["namespace"]),
@@ -147,13 +152,16 @@ def read_pod(obj: Json) -> Pod | None:
         else "",
         prepared=containers.begun or holds(found, "PodReadyToStartContainers"),
         initializing=containers.initializing if phase == "Pending" else "",
+        working=containers.working,
+        supervised=containers.supervised,
         waiting=containers.waiting,
         ended_at=containers.ended_at,
         exit=containers.exit,
         helper_exit=containers.helper_exit,
-        lingering=containers.lingering and phase in ("Pending", "Running"),
+        lingering=containers.lingering and phase not in _ENDED,
         stop_requested=labels.STOPPED in (meta.get("annotations") or ()),
         deleted=seconds(meta["deletionTimestamp"]) - grace if "deletionTimestamp" in meta else 0,
+        held_by=excerpt(min(others, default="")) if "deletionTimestamp" in meta and phase in _ENDED else "",
         message=excerpt(status.get("message", "")) if ending.reason else "",
         **ending._asdict(),
     )

@@ -26,6 +26,7 @@ class Workload:
     checks: tuple[tuple[str, str], ...] = ()  # name and message of those not ready
     admitted: bool = False
     admitted_at: float = 0
+    past_seconds: int = 0  # for how long it was admitted before that
     evicted: bool = False
     evictions: int = 0
     eviction: str = ""  # the reason for the last one
@@ -67,6 +68,7 @@ def read_workload(obj: Json) -> Workload:
         ),
         admitted=holds(found, "Admitted"),
         admitted_at=seconds(found.get("Admitted", {}).get("lastTransitionTime")),
+        past_seconds=status.get("accumulatedPastExecutionTimeSeconds", 0),
         evicted=evicted,
         evictions=sum(entry["count"] for entry in history),
         eviction=found["Evicted"]["reason"] if evicted else history[-1]["reason"] if history else "",

@@ -129,6 +129,25 @@ def test_the_job_follows_main_and_every_log_stays(cluster):
     cluster.wait_for(lambda: not cluster.pods("finishes"))
 
 
+def test_sidecars_are_deleted_where_a_policy_forbids_stopping_them(cluster):
+    cluster.add_pools(V6E_2X2)
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "!has(object.spec.activeDeadlineSeconds)"}],
+    }
+    binding = {"policyName": "frozen", "validationActions": ["Deny"]}
+    for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)):
+        cluster.create({"kind": kind, "metadata": {"name": "frozen"}, "spec": spec})
+    (pod,) = start(cluster, "train", accelerator="v6e-4", podTemplate=PROXY)["train"]
+    trial = ("patch", "pod", pod, "--dry-run=server", "-p", '{"spec":{"activeDeadlineSeconds":1}}')
+    cluster.wait_for(lambda: cluster.kubectl(*trial, check=False).returncode)
+    cluster.finish_pods("train")
+    cluster.wait_job("train", "Succeeded")
+    cluster.wait_gone("Pod", pod)
+
+
 def as_backed_up(obj):
     metadata = {key: obj["metadata"][key] for key in ("name", "labels", "annotations") if key in obj["metadata"]}
     return {"kind": obj["kind"], "metadata": metadata, "spec": obj["spec"]}
@@ -213,4 +232,5 @@ def test_kueues_own_timeout_is_no_disruption_and_the_start_deadline_still_comes(
     cluster.add_pools(V6E_2X2)
     cluster.submit("train", accelerator="v6e-4", podTemplate=lab_pod(start_seconds=3600), startDeadlineSeconds=7)
     cluster.wait_for(lambda: condition(cluster.list("Workload")[0], "Evicted").get("reason") == "PodsReadyTimeout")
+    cluster.wait_for(lambda: cluster.job("train")["status"]["record"]["pastSeconds"], what="Kueue's count of seconds")
     assert counts(cluster.wait_job("train", "Failed", "StartDeadlineExceeded")) == (1, 0)

@@ -80,7 +80,7 @@ MUTANTS = {
         ["crash"], CRASHED_AGAIN, [(failures._went_with_node, "pod.end != End.CRASHED", "True")]
     ),
     "an edit forgets the run that ended": Mutant(
-        ["mistype_and_revert"], FINISHED_AGAIN, [(runs.switch_run, "read_summary(job.name, previous)", "None")]
+        ["mistype_and_revert"], FINISHED_AGAIN, [(runs._same_run, "read_summary(job.name, previous)", "None")]
     ),
     "the spelling is hashed": Mutant(
         ["respell"], FINISHED_AGAIN, [(spec.JobSpec.versions, "respelled(self.dump())", "self.dump()")]

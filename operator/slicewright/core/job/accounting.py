@@ -37,6 +37,9 @@ def account(builder: StatusBuilder, children: Children, snapshot: Snapshot) -> A
     if jobset and jobset.name == attempt.job_set and (not jobset.deleting or _has_ended(builder, jobset, children)):
         tracker = AttemptTracker(builder, children, snapshot, jobset, jobset.spec)
         tracker.account()
+        if builder.final and builder.bookkeeping.work == job.parsed.work:
+            # Whoever moved the job did so before it was known to have failed, and so asked for no new run.
+            builder.bookkeeping.place = job.parsed.place
         builder.warnings |= {} if builder.final else tracker.spec.warnings
         return tracker
     if not jobset and not children.read_live and snapshot.has(JOBSETS):
@@ -67,6 +70,7 @@ def _adopt(builder: StatusBuilder, jobset: JobSet) -> None:
     """Opens the attempt of a JobSet that the status does not mention yet."""
     bookkeeping, spec, parsed = builder.bookkeeping, jobset.spec, builder.job.parsed
     bookkeeping.serial, bookkeeping.restarts, bookkeeping.evictions, bookkeeping.finished = spec.serial, 0, 0, ""
+    bookkeeping.past_seconds = 0
     as_spelled = bookkeeping.work == parsed.work != spec.work and spec.work == parsed.versions_as_spelled()[0]
     # An interrupted pass may have left a JobSet for an older spec. That JobSet gets no attempt, and is deleted.
     if not builder.final and (spec.work == bookkeeping.work or as_spelled):

@@ -139,6 +139,8 @@ class AttemptTracker:
             workload.eviction, (Reason.EVICTED, f"Kueue evicted the job ({workload.eviction}).")
         )
         cause = Cause(reason=reason, message=message)
+        if workload.admitted and not workload.evicted:
+            builder.discount_queue_time(workload.admitted_at - (workload.past_seconds - bookkeeping.past_seconds))
         # If the job has been admitted again, its pods may be those of the next attempt.
         crashed = not self.admitted and any(pod.end == End.CRASHED for pod in self.gang.deciding)
         seen = self._evidence().cause() if crashed or bookkeeping.cause else self._evidence().infrastructure()
@@ -178,8 +180,7 @@ class AttemptTracker:
         if not cause:
             if is_stuck:
                 builder.release(Reason.MOVED, "A pod of the last attempt cannot be stopped.")
-        elif cause.reason == Reason.OUTCOME_UNKNOWN and (jobset.result == "Completed" or cause.exit_code == 0):
-            # The work may be done, so not even a retry may repeat it.
+        elif cause.may_be_done:
             builder.fail(Reason.OUTCOME_UNKNOWN, f"{cause.message} Check its output. {RUN_AGAIN}")
         elif jobset.result or is_stuck:
             builder.record_failure(cause)
@@ -263,6 +264,8 @@ class AttemptTracker:
             # The autoscaler gets the whole of fallbackAfterSeconds, however long the job was queued, but only once.
             if bookkeeping.choice_since and not (workload and workload.eviction == _NOT_READY_IN_TIME):
                 bookkeeping.choice_since = attempt.admitted_at
+        if workload and self.admitted:
+            bookkeeping.past_seconds = workload.past_seconds
         builder.status.ready_pods = self.gang.ready
         if not attempt.started_at and builder.status.ready_pods >= self.spec.pods:
             attempt.started_at = stamp(builder.now)
@@ -283,5 +286,8 @@ class AttemptTracker:
             return
         message = f"All {count(self.spec.pods, 'pod')} succeeded." if self.spec.pods > 1 else "The pod succeeded."
         message = "The program succeeded." if self.spec.workers_restart_alone else message
+        if (workload := self.children.workload) and self.admitted:
+            # Kueue may have evicted the job and admitted it again while the operator was away.
+            builder.status.disruptions += max(workload.evictions - builder.bookkeeping.evictions, 0)
         builder.end(Outcome.SUCCEEDED, Reason.COMPLETED, message)
         builder.set_phase(Phase.SUCCEEDED, Reason.COMPLETED, message)

@@ -6,7 +6,7 @@ from slicewright.api import kinds, labels
 from slicewright.api.reasons import Reason, Refusal
 from slicewright.api.status import Phase
 from slicewright.core.job.context import JobContext
-from slicewright.core.job.runs import UPDATE_PENDING, switch_run
+from slicewright.core.job.runs import UPDATE_PENDING, is_taken_back, switch_run
 from slicewright.core.job.why_starting import StartDelay
 from slicewright.core.model.children import NeedsLiveRead
 from slicewright.core.model.request import HardwareRequest
@@ -25,8 +25,9 @@ def apply_edits(context: JobContext) -> None:
         else:
             _give_up_attempt(context, Reason.EDITED, "The job's work was edited.")
             switch_run(builder)
-    elif bookkeeping.place != parsed.place and builder.status.phase == Phase.FAILED:
-        builder.start_run(parsed.work, parsed.place)
+    elif bookkeeping.place != parsed.place and (builder.status.phase == Phase.FAILED or is_taken_back(builder)):
+        _give_up_attempt(context, Reason.MOVED, "The job was edited.")
+        switch_run(builder)
     elif bookkeeping.place != parsed.place:
         bookkeeping.place, bookkeeping.choice, bookkeeping.retry_at = parsed.place, 0, None
         builder.spec_is_new = True

@@ -162,13 +162,14 @@ class Evidence:
         if all_exited_0:
             return _unknown(
                 f"The pod of {self._name(missing[0])} exited 0 and was removed unseen, so nothing shows whether it "
-                "finished its work or was told to stop.",
-                exit_code=0,
+                "finished its work or was told to stop."
             )
         if self.jobset.result:
             return _unknown(
-                f"The pod of {self._name((silent or missing)[0])} was removed unseen and the attempt failed, so "
-                "nothing shows whether the program crashed or was told to stop."
+                f"The pod of {self._name((silent or missing)[0])} failed and was removed unseen, so nothing shows "
+                "how its program ended.",
+                # A sidecar can fail a pod whose program has finished.
+                may_be_done=not signals and not any(pod.end == End.STOPPED for pod in gang.deciding),
             )
         if exited_0 and any(not pod.end for pod in gang.deciding):
             message = f"The pod of {self._name(exited_0[0])} is gone, and the other ranks have not finished."
@@ -198,8 +199,8 @@ def _deleted(pod: str, node: str = "") -> Cause:
     return Cause(reason=Reason.POD_DELETED, message=message, pod=pod, node=node)
 
 
-def _unknown(message: str, exit_code: int | None = None) -> Cause:
-    return Cause(reason=Reason.OUTCOME_UNKNOWN, message=message, disruption=False, exit_code=exit_code)
+def _unknown(message: str, *, may_be_done: bool = True) -> Cause:
+    return Cause(reason=Reason.OUTCOME_UNKNOWN, message=message, disruption=False, may_be_done=may_be_done)
 
 
 def _went_with_node(pod: Pod, nodes: Mapping[str, Node]) -> bool:

@@ -41,7 +41,7 @@ class Gang:
     @property
     def ready(self) -> int:
         """Returns the number of ranks that run or have finished."""
-        up = (pod for pod in self.pods if pod.finished or (pod.phase == "Running" and not pod.deleted))
+        up = (pod for pod in self.pods if pod.finished or ((pod.working or pod.phase == "Running") and not pod.deleted))
         return len(self.finished.union(pod.rank for pod in up))
 
     @property
@@ -82,11 +82,12 @@ def read_gang(jobset: JobSet, children: Children, bookkeeping: Bookkeeping, rest
 
 def _with_silent_kills(pods: list[Pod], finished: set[Rank], children: Children) -> Iterable[Pod]:
     """A program that fails a probe or fills its disk is stopped, and if it exits 0 only Events say so."""
-    warnings = {each.about: each for each in children.warning_events if each.reason in MAY_KILL}
+    warnings = {each.about: each.message for each in children.warning_events if each.reason in MAY_KILL}
     for pod in pods:
-        if pod.finished and pod.rank not in finished and (warning := warnings.get(pod.name)):
+        if pod.finished and pod.rank not in finished and (pod.supervised or pod.name in warnings):
             signal = children.require_history().signals.get(pod.rank)
             if signal and signal.pod == pod.name and signal.at <= pod.ended_at + 1:
-                yield replace(pod, end=End.CRASHED, reason=warning.reason, message=warning.message)
+                message = warnings.get(pod.name, signal.message)
+                yield replace(pod, end=End.CRASHED, reason="stopped by the kubelet", message=message)
                 continue
         yield pod

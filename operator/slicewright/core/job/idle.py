@@ -9,6 +9,7 @@ from slicewright.core.job.context import Effects, JobContext
 from slicewright.core.job.edits import valid_requests
 from slicewright.core.job.status import StatusBuilder
 from slicewright.core.job.teardown import delete_children, keep_logs
+from slicewright.core.job.why_starting import why_held
 from slicewright.core.model.request import HardwareRequest
 from slicewright.core.placement.placements import missing_prerequisite, placements
 from slicewright.core.placement.zones import machine_types
@@ -83,6 +84,8 @@ def draining(context: JobContext) -> Effects:
             "run twice. Delete the node, or set retry.forceDeleteAfterSeconds."
         )
         builder.set_phase(Phase.PENDING, Reason.POD_STUCK_ON_NODE, message)
+    elif held := why_held(context.children.pods):
+        builder.explain(Phase.PENDING, held)
     elif context.has_predecessor:
         message = (
             "An earlier job of this name still has a JobSet or pods, and this one waits so as not to run beside it."

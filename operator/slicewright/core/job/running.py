@@ -9,12 +9,12 @@ from slicewright.core.job.context import Effects, JobContext
 from slicewright.core.job.failures import lost
 from slicewright.core.job.gang import worker_ranks
 from slicewright.core.job.teardown import stop_sidecars
-from slicewright.core.job.why_starting import StartDelay
+from slicewright.core.job.why_starting import StartDelay, why_waiting
 from slicewright.core.model.write import Write
 from slicewright.util.text import count
 from slicewright.views.nodes import NODES
-from slicewright.views.pod_ends import End
 
+_HEAD_LAG_SECONDS = 10
 _JOB_LAG_SECONDS = 2.0  # a Job counts a pod about a second after it has ended
 
 
@@ -25,6 +25,8 @@ def running(context: JobContext) -> Effects:
         message = "The program has finished, and its sidecars are stopping."
     elif silent := [pod.node for pod in tracker.pods if not pod.end and lost(pod, context.snapshot[NODES])]:
         message += f" Node {min(silent)} does not answer; if that lasts, the job restarts."
+    elif waits := [pod.waiting for pod in tracker.pods if pod.waiting and pod.phase == "Pending" and pod.working]:
+        message += f" A sidecar does not run. {why_waiting(min(waits)).problem}"
     elif tracker.gang.ready < tracker.spec.pods and tracker.start.cause != StartDelay.NORMAL:
         message += f" A worker has yet to come back. {tracker.start.why.problem}"
     context.builder.set_phase(Phase.RUNNING, Reason.RUNNING, message)
@@ -33,12 +35,16 @@ def running(context: JobContext) -> Effects:
 
 
 def restart_spent_slices(context: JobContext) -> Iterator[Write]:
-    """A Job never replaces a worker that saved and exited 0. So that Job is deleted, and the JobSet makes it again."""
+    """A Job never replaces a worker that has exited 0. So that Job is deleted, and the JobSet makes it again."""
     builder, gang = context.builder, context.attempt.gang
     if not gang.spec.workers_restart_alone or gang.complete or not builder.open:
         return
-    filled = {pod.rank for pod in gang.pods if pod.end in (None, End.FINISHED) or (pod.live and not pod.deleted)}
-    filled.update(pod.rank for pod in context.children.pods if pod.live)
+    # Workers also exit 0 when their head finishes, so one that nobody stopped gets a moment's grace.
+    filled = {
+        pod.rank
+        for pod in context.children.pods
+        if pod.live or (pod.finished and not builder.is_due(float(pod.ended_at), _HEAD_LAG_SECONDS))
+    }
     if not (empty := set(worker_ranks(gang.spec)) - filled):
         return
     completed = context.children.require_history().completed

@@ -26,22 +26,29 @@ def refresh_fingerprints(builder: StatusBuilder) -> None:
         bookkeeping.place = parsed.place
 
 
+def _same_run(job: Job, previous: str) -> JobStatus | None:
+    """Returns the run that ended, if the spec asks for no other. A job that failed may be tried in another place."""
+    ended, parsed = read_summary(job.name, previous), job.parsed
+    if ended and ended.record.work == parsed.work:
+        return ended if ended.phase == Phase.SUCCEEDED or ended.record.place == parsed.place else None
+    return None
+
+
+def is_taken_back(builder: StatusBuilder) -> bool:
+    return _same_run(builder.job, builder.bookkeeping.previous) is not None
+
+
 def switch_run(builder: StatusBuilder) -> None:
-    """Starts a run of the edited work, unless the edit only takes back others that never ran."""
-    job, status, parsed = builder.job, builder.status, builder.job.parsed
+    """Starts a run of the edited spec, unless the edit only takes back others that never ran."""
+    job, status = builder.job, builder.status
     ran = status.phase == Phase.SUCCEEDED or any(
         each.run == status.run and each.admitted_at for each in status.attempts
     )
     previous = summary(job.name, status) if builder.final and ran else status.record.previous
-    ended = read_summary(job.name, previous)
-    if (
-        ended
-        and ended.record.work == parsed.work
-        and (ended.phase == Phase.SUCCEEDED or ended.record.place == parsed.place)
-    ):
+    if ended := _same_run(job, previous):
         builder.restore(ended)
     else:
-        builder.start_run(parsed.work, parsed.place)
+        builder.start_run(job.parsed.work, job.parsed.place)
         builder.bookkeeping.previous = previous
 
 

@@ -53,7 +53,7 @@ def await_pods(context: JobContext) -> None:
     bookkeeping.held_since = (bookkeeping.held_since or stamp(builder.now)) if patience else None
     if patience and builder.is_due(bookkeeping.held_since, patience):
         _give_up_hosts(context)
-    elif delay in (StartDelay.OLD_PODS, StartDelay.NO_CHIPS, StartDelay.NODE_FAULT):
+    elif delay in (StartDelay.OLD_PODS, StartDelay.HELD_PODS, StartDelay.NO_CHIPS, StartDelay.NODE_FAULT):
         builder.pause_start_deadline()
     elif delay in (StartDelay.OWN_FAULT, StartDelay.NO_ROOM) or context.job.spec.start_deadline_seconds:
         _enforce_start_deadline(context, why.message)
@@ -68,6 +68,8 @@ def _patience(context: JobContext) -> int:
     tried = last is not None and last.reason == start.why.reason
     if start.cause == StartDelay.NODE_FAULT:
         return _NODE_PATIENCE
+    if start.cause == StartDelay.HELD_PODS:
+        return _PATIENCE
     if start.cause == StartDelay.NO_CHIPS:
         return DEFAULT_START_DEADLINE if tried else _PATIENCE
     if start.cause == StartDelay.NO_ROOM or start.why.reason == Reason.PODS_NOT_CREATED:

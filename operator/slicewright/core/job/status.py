@@ -88,6 +88,14 @@ class StatusBuilder:
         self.bookkeeping.cause, self.bookkeeping.newest_pod_at = None, None
         self.stop_start_deadline()
 
+    def discount_queue_time(self, as_if_since: float) -> None:
+        """Moves the start of the phase, when the job has been evicted and admitted again since the last pass."""
+        if (
+            queued := int(as_if_since - seconds(self.bookkeeping.phase_since))
+        ) > 0 and self.status.phase == Phase.RUNNING:
+            self.status.queued_seconds += queued
+            self.bookkeeping.phase_since = stamp(as_if_since)
+
     def start_deadline_since(self) -> str | None:
         """Returns since when the time has counted. A deadline that the user set counts from the admission."""
         never_paused = self.job.spec.start_deadline_seconds and not self.bookkeeping.blocked_seconds

@@ -66,4 +66,4 @@ def delete_strays(context: JobContext) -> tuple[Write, ...]:
 
 
 def _patch(pod: Pod, patch: Json) -> Write:
-    return Write(kinds.POD, pod.name, pod.namespace, patch=patch, strategic=True)
+    return Write(kinds.POD, pod.name, pod.namespace, patch=patch, strategic=True, or_delete=True)

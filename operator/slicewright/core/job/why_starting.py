@@ -31,6 +31,7 @@ class StartDelay(Enum):
     NORMAL = auto()  # nothing is wrong; pods take time to start
     NODES = auto()  # the nodes have yet to be created, or to be freed by other pods
     OLD_PODS = auto()  # earlier pods are still stopping on the job's hosts
+    HELD_PODS = auto()  # the job's own earlier pods have ended, and a finalizer keeps them
     NO_CHIPS = auto()  # other pods have taken the chips that Kueue chose
     NO_ROOM = auto()  # the chosen hosts lack something else, because of other pods or of the job's own size
     NODE_FAULT = auto()  # a node cannot start the pod, and another node could
@@ -47,19 +48,23 @@ class StartDiagnosis(NamedTuple):
 def diagnose_start(
     spec: AttemptSpec, pods: Sequence[Pod], children: Children, snapshot: Snapshot, now: float
 ) -> StartDiagnosis:
-    pending = sorted((pod for pod in pods if pod.phase == "Pending"), key=lambda pod: pod.name)
+    pending = sorted(
+        (pod for pod in pods if pod.phase == "Pending" and not (pod.working or pod.end)), key=lambda pod: pod.name
+    )
     for pod in pending:
         if lost(pod, snapshot[NODES]):
             why = Refusal(Reason.NODE_NOT_READY, f"Node {pod.node} does not answer, so pod {pod.name} cannot start.")
             return StartDiagnosis(StartDelay.NODE_FAULT, why, pod)
         if pod.waiting:
-            return StartDiagnosis(StartDelay.OWN_FAULT, _why_waiting(pod.waiting))
+            return StartDiagnosis(StartDelay.OWN_FAULT, why_waiting(pod.waiting))
         if gates := [gate for gate in pod.gates if not gate.startswith("kueue.x-k8s.io/")]:
             problem = f"The pods are held by the scheduling gate {excerpt(listed(gates))}."
             why = Refusal(Reason.UNSCHEDULABLE, problem, "Remove it, or check the controller that should.")
             return StartDiagnosis(StartDelay.OWN_FAULT, why)
     unplaced = [pod for pod in pending if not pod.node and pod.unschedulable]
     lacks_pods = len(pods) < spec.pods and not unplaced
+    if lacks_pods and (held := why_held(children.pods)):
+        return StartDiagnosis(StartDelay.HELD_PODS, held)
     if lacks_pods and any(pod.live and pod.deleted for pod in children.pods):
         return _old_pods()
     for event in sorted(children.warning_events, key=lambda event: (event.about, event.reason, -event.at)):
@@ -87,6 +92,13 @@ def slow_start(spec: AttemptSpec, pods: Sequence[Pod]) -> str:
     return "The nodes are still pulling the image or mounting volumes."
 
 
+def why_held(pods: Sequence[Pod]) -> Refusal | None:
+    if not (pod := min((pod for pod in pods if pod.held_by), key=lambda pod: pod.name, default=None)):
+        return None
+    problem = f"Pod {pod.name} has ended, and the finalizer {pod.held_by} keeps it from being removed."
+    return Refusal(Reason.WAITING_FOR_OLD_PODS, problem, "Check the controller that should remove that finalizer.")
+
+
 def not_created(answer: str) -> Refusal:
     # The API server's answer starts with a pod's name, which differs at each try.
     words = (answer.partition("is forbidden: ")[2] or answer).removesuffix(".")
@@ -95,7 +107,7 @@ def not_created(answer: str) -> Refusal:
     )
 
 
-def _why_waiting(waiting: Waiting) -> Refusal:
+def why_waiting(waiting: Waiting) -> Refusal:
     words = waiting.message.removesuffix(".")
     if waiting.reason in _PULL:
         # The kubelet alternates between two messages as it retries, so neither is quoted.

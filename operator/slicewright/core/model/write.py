@@ -17,6 +17,7 @@ class Write:
     body: Json | None = None
     patch: Json | None = None
     strategic: bool = False  # the patch merges lists by their keys; only Kubernetes' own kinds allow that
+    or_delete: bool = False  # the object is deleted if a policy refuses the patch
     uid: str = ""  # of the object to change, if it is not one that is watched
     cascade: bool = False  # the object is deleted in the foreground, so that it outlasts its pods
 

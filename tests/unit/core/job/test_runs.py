@@ -158,3 +158,9 @@ def test_a_copy_of_a_jobset_and_its_pods_are_left_alone():
     pod = merged(scene.pods[0], {"metadata": {"name": f"{name}-worker-0-0-x", "labels": {labels.JOBSET_NAME: name}}})
     assert scene.put(copy, pod).decide() == before
     assert scene.crash().settle().collect().edit(image="train:v2").settle().status.phase == "Queued"
+
+
+def test_a_failed_job_stays_failed_when_a_mistyped_queue_is_taken_back():
+    scene = Scene().running().crash().settle().edit(queue="typo").settle().collect().settle()
+    assert scene.status.reason == "QueueNotFound"
+    assert scene.edit(queue=None).settle().status.reason == "ContainerFailed"

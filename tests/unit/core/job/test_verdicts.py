@@ -10,6 +10,7 @@ from tests.unit.scene import Scene, condition, described, merged, node
 SILENT = node(status=condition("Ready", False))
 RETRY = {"maxFailures": 1}
 SIDECAR = {"spec": {"containers": [{"name": "proxy", "image": "proxy"}]}}
+NO_IMAGE = {"waiting": {"reason": "ImagePullBackOff"}}
 SHUT_DOWN = condition("DisruptionTarget", reason="TerminationByKubelet")
 FULL_DISK = {
     "phase": "Failed",
@@ -58,9 +59,19 @@ def crash_unseen(scene, *, events=True):
     return scene.wait(2).end_jobset("Failed").restart_operator()
 
 
-def killed_by_a_probe():
+def all_vanish(scene):
+    while scene.pods:
+        vanishes(scene)
+    return scene
+
+
+def killed_by_a_probe(*, warned=True):
     scene = others_finish(running())
-    return scene.warn("Unhealthy", "Liveness probe failed", scene.pods[0]["metadata"]["name"]).signal(0).exit(0, 0)
+    if warned:
+        scene.warn("Unhealthy", "Liveness probe failed", scene.pods[0]["metadata"]["name"])
+    else:
+        scene.patch_pod(0, spec={"containers": [{"name": "main", "livenessProbe": {"tcpSocket": {}}}]})
+    return scene.signal(0).exit(0, 0)
 
 
 def readmitted_unseen():
@@ -125,6 +136,7 @@ CASES = {
         RESTARTS,
     ),
     "a probe kills a program that exits 0": (killed_by_a_probe, "ContainerFailed", "Failed ContainerFailed"),
+    "and its warning is lost": (lambda: killed_by_a_probe(warned=False), "ContainerFailed", "Failed ContainerFailed"),
     "a preempted gang has finished ranks": (
         lambda: running().exit(0, 0).settle().evict("Preempted"),
         "Preempted",
@@ -231,6 +243,29 @@ CASES = {
         "Completed",
         "Succeeded Completed",
     ),
+    "or beside one that cannot start": (
+        lambda: on_all(running(podTemplate=SIDECAR), containers("Pending", ended(0), NO_IMAGE)),
+        "Completed",
+        "Succeeded Completed",
+    ),
+    "which does not keep main from running": (
+        lambda: on_all(
+            Scene(podTemplate=SIDECAR).admitted().create_pods("Pending"),
+            containers("Pending", {"running": {}}, NO_IMAGE),
+        ),
+        "",
+        "Running",
+    ),
+    "a sidecar may have failed the pods that went unseen, so no retry is used": (
+        lambda: all_vanish(running(podTemplate=SIDECAR, retry=RETRY)).end_jobset("Failed"),
+        "OutcomeUnknown",
+        UNKNOWN,
+    ),
+    "an edit of the place, and then a crash that was not seen": (
+        lambda: running().edit(capacity="OnDemand").crash(),
+        "ContainerFailed",
+        "Failed ContainerFailed",
+    ),
     "a sidecar's failure is not the job's": (
         lambda: on_all(running(podTemplate=SIDECAR), containers("Running", {"running": {}}, ended(1))),
         "",
@@ -288,6 +323,20 @@ def test_a_pathways_slice_whose_worker_saved_is_made_again():
     scene.completed = "1"
     step = scene.remove_pod(1).decide()
     assert (described(step.upkeep), step.status.phase, step.delete) == (["delete Job"], "Running", None)
+
+
+def test_so_is_one_whose_worker_exits_0_by_itself_while_the_head_works_on():
+    scene = Scene(V6E_4X4, CPU, pathways={"scratchLocation": "gs://acme/tmp"}).admitted().create_pods().settle()
+    scene.completed = "1"
+    assert not scene.exit(1, 0).decide().upkeep
+    assert described(scene.wait(10).decide().upkeep) == ["delete Job"]
+
+
+def test_time_in_the_queue_that_nobody_watched_is_not_running_time():
+    scene = running(activeDeadlineSeconds=100).evict("Preempted").requeue().wait(500)
+    scene.patch_workload(status={"accumulatedPastExecutionTimeSeconds": 60}).admit().create_pods().restart_operator()
+    assert scene.settle().wait(40).settle().status.phase == "Running"
+    assert scene.wait(1).settle().status.reason == "ActiveDeadlineExceeded"
 
 
 def test_only_a_nodes_own_faults_count_against_it():

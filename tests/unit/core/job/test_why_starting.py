@@ -258,3 +258,12 @@ def test_the_sidecars_of_a_finished_job_count_as_old_pods():
     old = Scene(name="old").running()
     old.patch_pod(0, metadata={"ownerReferences": [{"kind": "AcceleratorJob", "uid": old.job.uid}]})
     assert unplaced(NO_CHIPS, Scene(cache=old.cache)).settle().status.reason == "WaitingForOldPods"
+
+
+def test_a_finalizer_that_keeps_an_old_pod_is_named_and_costs_no_hardware():
+    scene = Scene().running().patch_pod(0, metadata={"finalizers": ["acme.com/audit"]}).evict_pod(0).exit(0, 143)
+    scene.remove(*scene.pods[1:]).patch_jobset(status={"restarts": 1})
+    for phase in ("Starting", "Pending"):
+        status = scene.settle().status
+        assert (status.phase, status.reason, "acme.com/audit" in status.message) == (phase, "WaitingForOldPods", True)
+        scene.wait(20)
