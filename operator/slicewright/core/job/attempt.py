@@ -191,8 +191,10 @@ class AttemptTracker:
 
     def _pods_are_behind(self) -> bool:
         """Returns whether the JobSet has ended and its pods do not show it yet."""
-        jobset, read_live = self.jobset, self.children.read_live
-        if not jobset.result or all(pod.end for pod in self.gang.deciding) or (read_live and jobset.result == "Failed"):
+        jobset, gang, read_live = self.jobset, self.gang, self.children.read_live
+        # A JobSet fails while its other slices still run, and a Pathways job fails through its workers.
+        shown = read_live and jobset.result == "Failed" and (gang.missing or any(pod.end for pod in gang.pods))
+        if not jobset.result or all(pod.end for pod in gang.deciding) or shown:
             return False
         if not self.builder.is_due(jobset.ended, _WATCH_LAG_SECONDS):
             return True

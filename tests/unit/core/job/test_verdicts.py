@@ -2,6 +2,7 @@
 
 import pytest
 
+from slicewright.core.job.lifecycle import advance
 from slicewright.util.times import stamp
 from tests.support.objects import CPU, V6E_4X4
 from tests.support.snapshots import NOW
@@ -374,3 +375,9 @@ def test_only_the_jobsets_own_event_says_that_its_pods_are_invalid(change):
 
 def test_pods_that_run_outrank_an_event():
     assert running().warn("JobCreationFailed", "Job is invalid: a field.").settle().status.phase == "Running"
+
+
+def test_a_live_read_that_finds_the_jobset_ahead_of_its_pods_decides_nothing():
+    scene = running().end_jobset("Failed")
+    children = scene.cache.owners.of(scene.job, read_live=True)
+    assert advance(scene.job, children, scene.snapshot, scene.now).status.phase == "Running"
