@@ -12,7 +12,7 @@ from slicewright.views.events import WarningEvent
 from slicewright.views.history import History
 from slicewright.views.job import Job
 from slicewright.views.jobsets import JobSet
-from slicewright.views.pod_ends import End
+from slicewright.views.pod_ends import BY_KUBELET, End
 from slicewright.views.pods import Pod, Rank
 from slicewright.views.watched import Unreadable
 from slicewright.views.workloads import Workload
@@ -139,5 +139,15 @@ def _keep_first_end(old: Pod | None, new: Pod, version: int, watched: bool) -> P
     if _has_ended(old):
         if old.end == End.CRASHED:
             new = replace(new, exit=old.exit, ended_at=old.ended_at, reason=old.reason, message=old.message)
-        return replace(new, end=old.end, end_version=old.end_version, deleted_at=old.deleted_at or new.deleted_at)
+        return replace(
+            new,
+            supervised=old.supervised,
+            end=old.end,
+            end_version=old.end_version,
+            deleted_at=old.deleted_at or new.deleted_at,
+        )
+    told_through_api = (new.deleted or new.disruption) and not (new.fault or new.disruption == BY_KUBELET)
+    if old.exited_0 and not old.end and told_through_api:
+        # The exit came before the deletion. Only the kubelet can have stopped it earlier, and its Events would say so.
+        return replace(new, end=End.FINISHED, supervised=True)
     return replace(new, end_version=version) if watched and new.end else new

@@ -75,6 +75,7 @@ class Pod:
     unschedulable: str = ""
     prepared: bool = False  # its volumes and its sandbox are ready
     working: bool = False  # its program runs, even if a sidecar keeps it Pending
+    exited_0: bool = False  # its program has, though the pod may not yet show whether it had been told to
     supervised: bool = False  # the kubelet may stop its program for a probe or a hook, and leave no sign on the pod
     initializing: str = ""  # the init container that the others wait for
     waiting: Waiting | None = None
@@ -153,6 +154,7 @@ def read_pod(obj: Json) -> Pod | None:
         prepared=containers.begun or holds(found, "PodReadyToStartContainers"),
         initializing=containers.initializing if phase == "Pending" else "",
         working=containers.working,
+        exited_0=containers.done,
         supervised=containers.supervised,
         waiting=containers.waiting,
         ended_at=containers.ended_at,

@@ -91,9 +91,10 @@ def hardware_faults(cluster, chance):
 
 
 def truth(cluster):
-    """Returns, by job, the JobSets in which each rank finished untold, its own crashes, and what must never happen."""
+    """Returns the jobs whose ranks all finished untold, each job's own crashes, and what must never happen."""
     finished, crashes, wrongs = defaultdict(lambda: defaultdict(set)), Counter(), []
-    told, running = set(), {}
+    # A pod that is disturbed between its exit and its final phase may look like one that was told to stop.
+    told, running, beyond_doubt = set(), {}, defaultdict(lambda: defaultdict(set))
     sizes = {job["metadata"]["name"]: job["status"].get("wantedPods") for job in cluster.list("AcceleratorJob")}
     for line in map(json.loads, cluster.lab.log("programs").read_text().splitlines()):
         pod = line["pod"].partition("/")[2]
@@ -101,9 +102,12 @@ def truth(cluster):
         job = jobset.rsplit("-", 2)[0]
         if line["step"] == "started":
             wrongs += [f"{pod} ran beside {running[job, rank]}"] if (job, rank) in running else []
-            wrongs += [f"{pod} ran finished work"] if sizes[job] in map(len, finished[job].values()) else []
+            wrongs += [f"{pod} ran finished work"] if sizes[job] in map(len, beyond_doubt[job].values()) else []
             running[job, rank] = pod
             finished[job][jobset].discard(rank)
+            beyond_doubt[job][jobset].discard(rank)
+        elif line["step"] == "succeeded" and pod not in told:
+            beyond_doubt[job][jobset].add(rank)
         elif line["step"] == "signalled":
             told.add(pod)
         elif running.get((job, rank)) == pod:
@@ -156,7 +160,6 @@ def test_under_seeded_faults_no_job_is_lost_run_twice_or_misjudged(private_lab):
         }
         if not right.get(reason) or blamed > crashes[name]:
             wrongs.append(f"{name}: {job['status']['attempts']}")
-    assert (wrongs, set(jobsets_made(cluster))) == ([], set(retries))
     reasons, disruptions = (
         Counter(job["status"]["reason"] for job in jobs.values()),
         sum(counts(job)[1] for job in jobs.values()),
@@ -164,6 +167,7 @@ def test_under_seeded_faults_no_job_is_lost_run_twice_or_misjudged(private_lab):
     print(
         f"{len(jobs)} jobs, {len(plan)} faults, {disruptions} disruptions, {reasons['OutcomeUnknown']} OutcomeUnknown"
     )
+    assert (wrongs, set(jobsets_made(cluster))) == ([], set(retries))
     assert disruptions
     assert reasons["OutcomeUnknown"] <= max(len(jobs) // 20, 2)
     cluster.wait_for(lambda: all_active(cluster))

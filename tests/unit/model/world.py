@@ -183,6 +183,8 @@ class World:
     def crash(self):
         if (pod := self.victim(disrupted=False)) and not (process := self.kubelet.processes[name(pod)]).main:
             process.run.crashed = True
+            # A crash in a gang that came back without some ranks is not the program's fault.
+            process.run.disrupted |= len(process.run.started) < self.kubelet.size and len(self.runs) > 1
             self.kubelet.exit(pod, 7)
             if self.chance.random() < 0.5:
                 self.after(self.chance.choice([1, 3]), self.chance.choice([self.scale_down, self.suspend]))

@@ -3,12 +3,15 @@
 import json
 from pathlib import Path
 
-from slicewright.lab.api import Object
+from slicewright.lab.api import Object, condition
 from slicewright.lab.simulated.status import containers_of
 
 
 class Journal:
-    """Each line has a pod and a step: `started`, `signalled`, `exited` with a code, or `gone`."""
+    """Each line has a pod and a step: `started`, `signalled`, `exited` with a code, `succeeded` or `gone`.
+
+    A pod has `succeeded` if it reached that phase before anything disturbed it.
+    """
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("a", encoding="utf-8", buffering=1)
@@ -23,6 +26,10 @@ class Journal:
         if "terminated" in state and self._states.get(uid) == "running":
             self._states[uid] = "terminated"
             self.write(pod, "exited", code=state["terminated"]["exitCode"])
+        disturbed = "deletionTimestamp" in pod["metadata"] or condition(pod, "DisruptionTarget")
+        if pod["status"]["phase"] == "Succeeded" and self._states.get(uid) == "terminated" and not disturbed:
+            self._states[uid] = "succeeded"
+            self.write(pod, "succeeded")
         if gone and self._states.pop(uid, ""):
             self.write(pod, "gone")
 

@@ -98,6 +98,11 @@ CASES = {
         "",
         "Running",
     ),
+    "an eviction comes between the exit and the final phase": (
+        lambda: others_finish(running()).patch_pod(0, status=containers("Running", ended(0))).evict_pod(0),
+        "Completed",
+        "Succeeded Completed",
+    ),
     "the last rank is deleted and saves": (
         lambda: others_finish(running()).delete_pod(0).exit(0, 0),
         "PodDeleted",
