@@ -98,6 +98,7 @@ FAULTS = {
 
 # A real kubelet looks at its containers once a second, and a busy one skips a status now and then.
 ATTEMPTS = 4
+_CODE_LOST = ("Failed Evicted | main ContainerCreating", "Failed Evicted | main ContainerStatusUnknown")
 
 
 def play(cluster, scenarios, fault, node):
@@ -122,6 +123,17 @@ def comparable(history, scenario):
     if scenario.fault_at == "CreateContainerConfigError":
         history = list(dict.fromkeys(history))
     return [line for line in history if "CrashLoopBackOff" not in line]
+
+
+def without_a_lost_exit_code(real, simulated):
+    """A real kubelet that is short of disk may remove a container before it has read the exit code."""
+    if not real[-1].startswith(_CODE_LOST):
+        return [real, simulated]
+    ended = ("Failed", "Succeeded")
+    return [
+        [*(line for line in each if not line.startswith(ended)), each[-1].rpartition(" | ")[2]]
+        for each in (real, simulated)
+    ]
 
 
 def record(cluster, scenarios, fault):
@@ -154,7 +166,8 @@ def test_pods_go_through_the_same_statuses(cluster, scenarios, fault):
         assert {name: simulated[-1] for name, (_, simulated) in recorded.items()} == {
             name: each.ends for name, each in scenarios.items()
         }
-        different = {name: pair for name, pair in recorded.items() if pair[0] != pair[1]}
+        compared = {name: without_a_lost_exit_code(*pair) for name, pair in recorded.items()}
+        different = {name: pair for name, pair in compared.items() if pair[0] != pair[1]}
         print(yaml.safe_dump(different, width=200))
         if not (scenarios := {name: scenarios[name] for name in different}):
             return

@@ -17,22 +17,21 @@ class DryRuns:
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._accepted: set[tuple[int, str]] = set()
-        self._since = 0.0
+        self._accepted: dict[tuple[int, str], float] = {}  # until when each shape is trusted, the earliest first
 
     async def refusal(self, jobset: Json, namespace_labels: str, *, fresh: bool) -> Refusal | None:
-        if time.monotonic() - self._since > _TRUSTED_SECONDS:
-            self._accepted, self._since = set(), time.monotonic()
+        while self._accepted and self._accepted[oldest := next(iter(self._accepted))] < time.monotonic():
+            del self._accepted[oldest]
         for pod in sample_pods(jobset):
             if (shape := (shape_of(pod), namespace_labels)) in self._accepted and not fresh:
                 continue
+            self._accepted.pop(shape, None)
             try:
                 await self._kube.create(kinds.POD, pod, brief=True, dry_run=True)
             except ApiError as error:
                 if error.status in (401, 429) or (error.status >= 500 and "webhook" not in error.message):
                     raise
                 if refusal := pod_refusal(error.status, error.message):
-                    self._accepted.discard(shape)
                     return refusal
-            self._accepted.add(shape)
+            self._accepted[shape] = time.monotonic() + _TRUSTED_SECONDS
         return None

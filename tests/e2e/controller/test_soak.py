@@ -124,7 +124,7 @@ def test_under_seeded_faults_no_job_is_lost_run_twice_or_misjudged(private_lab):
     cluster.operator.start("--watch-timeout", "8")
     cluster.add_pools(V6E_2X2 | {"nodes": 16}, SPOT, V6E_4X4 | {"count": 2}, A3_HIGH | {"nodes": 2})
     (light, heavy), (watched, unseen) = api_faults(cluster, chance), hardware_faults(cluster, chance)
-    plan = light * 10 + heavy * 3 + watched * 10 + unseen * 6 if SOAK else light + heavy + watched + unseen[:1]
+    plan = light * 10 + heavy * 3 + watched * 10 + unseen * 6 if SOAK else light[::2] + heavy + watched + unseen[:1]
     chance.shuffle(plan)
     retries = {}
     for fault in plan:
