@@ -22,7 +22,7 @@ def heap_bytes(cluster):
 
 @pytest.mark.soak
 def test_memory_levels_off_over_waves_of_jobs(bare_cluster):
-    cluster, size, used = bare_cluster, 200, []
+    cluster, size, used = bare_cluster, 400, []
     cluster.operator.start(env={"PYTHONPATH": str(ROOT / "tests/support/heap")})
     cluster.add_pools(V6E_2X2 | {"nodes": 50})
     for wave in range(5):

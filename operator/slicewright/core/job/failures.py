@@ -90,6 +90,9 @@ class Evidence:
             return None
         if self.recorded and self.recorded.disruption and self.recorded.reason != Reason.POD_DELETED:
             return self.recorded
+        if self._has_crash:
+            # A peer that its Job has stopped leaves an idle node, whose removal is then no sign of a fault.
+            pods = [pod for pod in pods if not _stopped_before_node_went(pod, self.nodes)]
         in_order = sorted(pods, key=lambda pod: (pod.only_marked, not (pod.disruption or pod.fault), pod.name))
         return next(filter(None, (_infrastructure(pod, self.nodes, spot) for pod in in_order)), None)
 
@@ -201,6 +204,11 @@ def _deleted(pod: str, node: str = "") -> Cause:
 
 def _unknown(message: str, *, may_be_done: bool = True) -> Cause:
     return Cause(reason=Reason.OUTCOME_UNKNOWN, message=message, disruption=False, may_be_done=may_be_done)
+
+
+def _stopped_before_node_went(pod: Pod, nodes: Mapping[str, Node]) -> bool:
+    reported = pod.end == End.STOPPED and not pod.live and pod.exit is not None
+    return reported and pod.node not in nodes and not (pod.disruption or pod.fault)
 
 
 def _went_with_node(pod: Pod, nodes: Mapping[str, Node]) -> bool:

@@ -155,6 +155,11 @@ CASES = {
         "Queued",
     ),
     "a crash": (lambda: running().crash(), "ContainerFailed", "Failed ContainerFailed"),
+    "a stopped peer's idle node is removed": (
+        lambda: running().exit(1, 7).settle().fail_jobset().remove(node()),
+        "ContainerFailed",
+        "Failed ContainerFailed",
+    ),
     "a crash that nobody watched": (lambda: crash_unseen(running()), "ContainerFailed", "Failed ContainerFailed"),
     "whose Events have expired": (lambda: crash_unseen(running(), events=False), "OutcomeUnknown", UNKNOWN),
     "which a retry covers either way": (
