@@ -107,6 +107,9 @@ class World:
             entry[1]()
         # A Job sees a pod's end no sooner than a second after it.
         controllers.job_controller(api, self.kubelet.place)
+        if any(holds(conditions(each), "Evicted") for each in api["Workload"]):
+            for run in self.runs[-1:]:  # pods may yet be made while an eviction is under way
+                run.disrupted |= not run.finished and not run.crashed
         actors = [controllers.kueue, controllers.jobset_controller, controllers.garbage_collector]
         for actor in chance.sample(actors, len(actors)):
             if chance.random() < 0.8:

@@ -47,8 +47,8 @@ class Evidence:
     def cause(self) -> Cause | None:
         """Returns why the attempt is ending, or None if nothing shows that it is. Raises NeedsHistory."""
         recorded = self.recorded
-        if infrastructure := self.infrastructure():
-            return infrastructure
+        if outside := self.infrastructure() or self._earlier_signal():
+            return outside
         if recorded and (recorded.disruption or not self.gang.missing):
             return recorded
         # A kubelet says why it stopped a pod only at the end, so a crash that was seen first may yet be an effect.
@@ -58,6 +58,17 @@ class Evidence:
     @property
     def _has_crash(self) -> bool:
         return any(pod.end == End.CRASHED for pod in self.gang.deciding)
+
+    def _earlier_signal(self) -> Cause | None:
+        """A JobSet fails while its other slices still stop, and a kubelet may have begun to stop one of them first."""
+        pods = self._suspects() if self.jobset.result else []
+        crashed_at = min((pod.ended_at for pod in pods if pod.end == End.CRASHED), default=0)
+        for pod in pods:
+            if crashed_at and pod.live and pod.end != End.CRASHED:
+                signal = self.children.require_history().signals.get(pod.rank)
+                if signal and signal.at <= crashed_at and self._is_from_outside(pod.rank, signal):
+                    return _deleted(signal.pod)
+        return None
 
     def _from_order_of_ends(self) -> Cause | None:
         pods = self._suspects()

@@ -196,6 +196,11 @@ CASES = {
     "peers crash after a deletion": (lambda: peers_crash(running().delete_pod(0)), "PodDeleted", RESTARTS),
     "that a listing shows": (lambda: peers_crash(running().delete_pod(0)).restart_operator(), "PodDeleted", RESTARTS),
     "or only an Event": (lambda: vanishes(peers_crash(running().signal(0))), "PodDeleted", RESTARTS),
+    "or a SIGTERM to a pod that is still stopping": (
+        lambda: peers_crash(running().signal(0)).delete_pod(0),
+        "PodDeleted",
+        RESTARTS,
+    ),
     "an eviction outweighs exit codes": (lambda: peers_crash(running()).evict_pod(0), "Evicted", RESTARTS),
     "so does a silent node": (lambda: peers_crash(running().put(SILENT)).delete_pod(0), "NodeLost", RESTARTS),
     "but not after its pod had finished": (
