@@ -110,6 +110,9 @@ class World:
         if any(holds(conditions(each), "Evicted") for each in api["Workload"]):
             for run in self.runs[-1:]:  # pods may yet be made while an eviction is under way
                 run.disrupted |= not run.finished and not run.crashed
+        for attempt in self.job["status"].get("attempts", [])[-1:]:
+            for run in self.kubelet.runs[attempt["jobSet"]] if attempt.get("outcome") == "Released" else ():
+                run.given_up |= not run.started  # or while a JobSet that was given up is being deleted
         actors = [controllers.kueue, controllers.jobset_controller, controllers.garbage_collector]
         for actor in chance.sample(actors, len(actors)):
             if chance.random() < 0.8:

@@ -94,6 +94,7 @@ class AttemptTracker:
             children=self.children,
             nodes=self.snapshot[NODES],
             recorded=self.builder.bookkeeping.cause,
+            started=bool(self._attempt.started_at),
             all_created=all_created,
         )
 

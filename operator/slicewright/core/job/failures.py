@@ -42,6 +42,7 @@ class Evidence:
     children: Children
     nodes: Mapping[str, Node]
     recorded: Cause | None = None  # what an earlier pass found
+    started: bool = True  # all the attempt's pods have been seen running
     all_created: bool = True  # every rank has had a pod, so one that is missing has lost it
 
     def cause(self) -> Cause | None:
@@ -53,7 +54,9 @@ class Evidence:
             return recorded
         # A kubelet says why it stopped a pod only at the end, so a crash that was seen first may yet be an effect.
         found = self._from_order_of_ends()
-        return found if not recorded or (found and found.disruption and self._has_crash) else recorded
+        # Until all pods had run, a missing one could be taken for one that was yet to be created.
+        revised = found and (found.disruption or not self.started) and self._has_crash
+        return found if not recorded or revised else recorded
 
     @property
     def _has_crash(self) -> bool:
